@@ -1,0 +1,1 @@
+"""The devices: one interface, and a folder for each device that implements it."""

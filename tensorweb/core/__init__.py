@@ -1,0 +1,1 @@
+"""What a tensor is made of: dtypes, devices, layouts, storage and errors."""

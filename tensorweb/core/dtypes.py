@@ -1,0 +1,100 @@
+"""Element types, and the rules by which they combine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+Number = bool | int | float
+
+BOOLEAN, INTEGER, FLOATING = range(3)
+
+
+class DType:
+    """An element type. There is one instance of each, so `is` compares them."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.category = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": FLOATING}[self.numpy.kind]
+        self.is_floating_point = self.category == FLOATING
+        self.is_signed = self.numpy.kind in "if"
+        self.is_complex = False
+        # Narrow types are only stored; arithmetic on them happens in this type.
+        self.compute = self
+        if self.itemsize < 4 and self.category != BOOLEAN:
+            self.compute = BY_NAME["float32" if self.is_floating_point else "int32"]
+        BY_NAME[name] = self
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_numpy, (self.name,)
+
+    def limits(self) -> tuple[Number, Number]:
+        """The least and greatest values, which for floats are the infinities."""
+        if self.category == INTEGER:
+            info = np.iinfo(self.numpy)
+            return int(info.min), int(info.max)
+        return (-np.inf, np.inf) if self.is_floating_point else (False, True)
+
+    def convert(self, value: Number) -> Number:
+        """The Python number that this type holds in place of `value`. Integers wrap."""
+        if self.category == BOOLEAN:
+            return bool(value)
+        if self.category == INTEGER:
+            bits = 8 * self.itemsize
+            least = -(1 << bits - 1) if self.is_signed else 0
+            return (int(value) - least) % (1 << bits) + least
+        with np.errstate(over="ignore"):
+            return float(self.numpy.type(value))
+
+
+BY_NAME: dict[str, DType] = {}
+
+bool_ = DType("bool")
+int32, int64, int16, int8 = (DType(f"int{bits}") for bits in (32, 64, 16, 8))
+uint32, uint64, uint16, uint8 = (DType(f"uint{bits}") for bits in (32, 64, 16, 8))
+float32, float64, float16 = (DType(f"float{bits}") for bits in (32, 64, 16))
+
+_BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
+
+
+def from_numpy(numpy_dtype: Any) -> DType:
+    """The dtype that matches a numpy dtype or its name."""
+    try:
+        return _BY_NUMPY[np.dtype(numpy_dtype)]
+    except KeyError:
+        raise TypeError(
+            f"can't convert np.ndarray of type {numpy_dtype}. "
+            f"The only supported types are: {', '.join(BY_NAME)}."
+        ) from None
+
+
+def promote_types(first: DType, second: DType) -> DType:
+    """PyTorch's common type: the higher category wins, and within one, the wider type."""
+    if first.category != second.category:
+        return first if first.category > second.category else second
+    if first.is_signed != second.is_signed and uint64 in (first, second):
+        raise RuntimeError(f"Promotion of {first} and {second} is not supported; cast one of them")
+    return from_numpy(np.promote_types(first.numpy, second.numpy))
+
+
+def common_type(*tiers: Iterable[DType]) -> DType:
+    """Promote tiers of operands, where a later tier only counts if its category is higher.
+
+    PyTorch's tiers are tensors with dimensions, 0-d tensors, and Python numbers.
+    """
+    result: DType | None = None
+    for tier in tiers:
+        best: DType | None = None
+        for dtype in tier:
+            best = dtype if best is None else promote_types(best, dtype)
+        if best is not None and (result is None or best.category > result.category):
+            result = best
+    assert result is not None
+    return result
