@@ -1,0 +1,5 @@
+"""`python -m tensorweb.host`: the command line, for a checkout that is not installed."""
+
+from tensorweb.host.cli import main
+
+main()

@@ -1,0 +1,102 @@
+"""Pinned downloads from npm, PyPI and Hugging Face, kept in the user's cache folder."""
+
+import base64
+import hashlib
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tensorweb.host import HostError
+
+PYODIDE_PLATFORM = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
+
+
+def cached(name: str, fill: Callable[[Path], object]) -> Path:
+    """The cache's folder of this name, which `fill` fills the first time.
+
+    It appears by a rename, so neither an interruption nor a concurrent run sees half of it.
+    """
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorweb"
+    folder = root / name
+    if not folder.exists():
+        root.mkdir(parents=True, exist_ok=True)
+        print(f"tensorweb: preparing {name}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=root) as scratch:
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            fill(draft)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.exists():
+                    raise
+    return folder
+
+
+def run_tool(*command: str | Path, cwd: Path | None = None) -> None:
+    """Runs a program, whose output is shown only if it fails."""
+    try:
+        subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise HostError(f"this needs `{command[0]}`, which is not on PATH") from None
+    except subprocess.CalledProcessError as error:
+        line = " ".join(map(str, command))
+        raise HostError(f"`{line}` failed:\n{error.stdout}{error.stderr}") from None
+
+
+def _check(name: str, found: str, pinned: str) -> None:
+    if found != pinned:
+        raise HostError(f"{name} is not the pinned file: its hash is {found}, not {pinned}")
+
+
+def _check_sha256(path: Path, pinned: str) -> None:
+    with path.open("rb") as file:
+        _check(path.name, hashlib.file_digest(file, "sha256").hexdigest(), pinned)
+
+
+def npm_package(spec: str, integrity: str) -> Path:
+    """The folder of the npm package `name@version`. `npm view SPEC dist.integrity` is its pin."""
+
+    def fill(folder: Path) -> None:
+        run_tool("npm", "pack", "--ignore-scripts", spec, cwd=folder)
+        (archive,) = folder.iterdir()
+        content = archive.read_bytes()
+        archive.unlink()
+        digest = base64.b64encode(hashlib.sha512(content).digest()).decode()
+        _check(spec, f"sha512-{digest}", integrity)
+        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+            tar.extractall(folder, filter="data")
+
+    (package,) = cached(f"npm-{spec.replace('/', '-')}", fill).iterdir()
+    return package
+
+
+def pypi_wheel(requirement: str, sha256: str, platform: list[str] = PYODIDE_PLATFORM) -> Path:
+    """The wheel of `name==version` for Pyodide, or for the platform that pip's options name."""
+
+    def fill(folder: Path) -> None:
+        options = ["--no-deps", "--only-binary=:all:", *platform, f"--dest={folder}"]
+        run_tool(sys.executable, "-m", "pip", "download", *options, requirement)
+        _check_sha256(next(folder.iterdir()), sha256)
+
+    (wheel,) = cached(f"pypi-{requirement.replace('==', '-')}-{sha256[:8]}", fill).iterdir()
+    return wheel
+
+
+def hugging_face_file(repository: str, name: str, sha256: str | None = None) -> Path:
+    """A file of a model on Hugging Face. Once it is cached, the network is not asked again."""
+
+    def fill(folder: Path) -> None:
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(repository, name, local_dir=folder))
+        if sha256:
+            _check_sha256(path, sha256)
+
+    key = f"hf-{repository}-{name}-{(sha256 or 'main')[:8]}".replace("/", "-")
+    return cached(key, fill) / name

@@ -1,0 +1,30 @@
+"""What all tests share: the browser fixtures, and the `--full` option for long sweeps."""
+
+import pytest
+
+pytest_plugins = ["tensorweb.host.pytest_plugin"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the long sweeps")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: a long sweep, which runs only with --full")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("a long sweep: pass --full")
+
+
+@pytest.fixture(scope="session")
+def full(pytestconfig):
+    """Whether --full was given, for a test that has a short and a long form."""
+    return pytestconfig.getoption("--full")
+
+
+@pytest.fixture(scope="session")
+def browser(chromium):
+    """pytest-playwright's `page` and `context` open in the one Chromium that tests share."""
+    return chromium
