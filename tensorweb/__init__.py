@@ -1,1 +1,65 @@
 """PyTorch for Python in the browser."""
+
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+from tensorweb import autograd, ops
+from tensorweb.autograd.mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from tensorweb.core import dtypes as _dtypes
+from tensorweb.core.devices import Device as device
+from tensorweb.core.dtypes import DType as dtype
+from tensorweb.core.dtypes import promote_types
+from tensorweb.core.errors import DeviceError, FileFormatError, OutOfMemoryError
+from tensorweb.core.shapes import Size
+from tensorweb.ops.conversion import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    preserve_format,
+)
+from tensorweb.runtime import (
+    available_devices,
+    get_default_device,
+    get_default_dtype,
+    info,
+    memory_allocated,
+    set_default_device,
+    set_default_dtype,
+)
+from tensorweb.tensor import Tensor
+from tensorweb.version import __version__
+
+_DTYPE_ALIASES = {
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+}
+
+# What is imported on first use, to keep start-up short: "module", or "module:name in it".
+_LAZY: dict[str, str] = {}
+
+globals().update(_dtypes.BY_NAME)
+globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
+globals().update(ops.registry.FUNCTIONS)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tensorweb' has no attribute '{name}'")
+    path, _, member = _LAZY[name].partition(":")
+    module = _import_module(f"tensorweb.{path}")
+    value = globals()[name] = getattr(module, member) if member else module
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

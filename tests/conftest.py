@@ -7,6 +7,7 @@ pytest_plugins = ["tensorweb.host.pytest_plugin"]
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long sweeps")
+    parser.addoption("--case", default="", help="run only the table's cases with this in the name")
 
 
 def pytest_configure(config):

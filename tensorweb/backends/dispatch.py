@@ -37,6 +37,9 @@ class Watcher:
     def download(self, array: Array) -> np.ndarray:
         return backend_of(array._layout.device).download(array)
 
+    def expose(self, array: Array) -> None:
+        """numpy is about to get a `cpu` array's memory, and may read or write it at any time."""
+
     def host_trip(self, name: str) -> None:
         """An operation is about to compute on the host, because no kernel can do its work."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from math import prod
 from operator import index
 from typing import Any
@@ -54,7 +55,7 @@ def wrap_axes(axes: int | Iterable[int] | None, rank: int) -> Shape:
     """Distinct axis numbers in rising order. `None` and `()` mean every axis."""
     listed = () if axes is None else axes if isinstance(axes, Iterable) else (axes,)
     wrapped = sorted(wrap_axis(axis, rank) for axis in listed)
-    for axis, following in zip(wrapped, wrapped[1:], strict=False):
+    for axis, following in pairwise(wrapped):
         if axis == following:
             raise RuntimeError(f"dim {axis} appears multiple times in the list of dims")
     return tuple(wrapped) if wrapped and rank else tuple(range(rank))

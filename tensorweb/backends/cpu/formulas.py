@@ -51,10 +51,11 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
 }
 
 # The functions that numpy has under the same name.
-_NATIVE = frozenset(
-    "exp exp2 expm1 log log2 log10 log1p pow fmod hypot sin cos tan asin acos atan atan2 "
-    "sinh cosh tanh asinh acosh atanh".split()
-)
+_NATIVE = {
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "fmod", "hypot"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+}
 
 
 def _source(expr: Expr, name: str, args: list[str], scope: dict[str, Any]) -> str:

@@ -1,0 +1,224 @@
+"""Runs the graph backwards. It is a loop, so a graph may be any depth."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from heapq import heappop, heappush
+from sys import getrefcount
+from typing import Any
+
+from tensorweb.autograd.hooks import Hooks
+from tensorweb.autograd.mode import is_grad_enabled, set_grad_enabled
+from tensorweb.autograd.tape import Edge, Node
+from tensorweb.core.layout import Layout
+from tensorweb.core.storage import Array
+
+# The engine handles tensors only through their methods, which a later layer defines.
+Tensor = Any
+Tensors = Any
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Tensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors = None,
+) -> None:
+    """Add the gradients of `tensors` to the `.grad` of the leaves, or of `inputs` alone."""
+    wanted = None
+    if inputs is not None:
+        inputs = _listed(inputs)
+        wanted = _edges(inputs)
+        for tensor in inputs:
+            tensor.retain_grad()
+    with set_grad_enabled(create_graph):
+        seeds = _seeds(tensors, grad_tensors)
+        found = _propagate(seeds, wanted, create_graph if retain_graph is None else retain_graph)
+        for leaf in [edge for edge in found if type(edge) is not tuple]:
+            _accumulate(leaf, [found.pop(leaf)])
+            for hook in list((leaf._accumulate_hooks or {}).values()):
+                hook(leaf)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Tensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+    inputs = _listed(inputs)
+    wanted = _edges(inputs)
+    with set_grad_enabled(create_graph):
+        seeds = _seeds(outputs, grad_outputs)
+        found = _propagate(seeds, wanted, create_graph if retain_graph is None else retain_graph)
+    grads = [found.get(edge) for edge in wanted]
+    for number, tensor in enumerate(inputs):
+        if grads[number] is None and materialize_grads:
+            grads[number] = tensor.new_zeros(tensor.shape, requires_grad=create_graph)
+        elif grads[number] is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {number} appears to not have been used in "
+                "the graph. Set allow_unused=True if this is the desired behavior."
+            )
+    return tuple(grads)
+
+
+def _listed(tensors: Tensors) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Array) else list(tensors)
+
+
+def _edges(inputs: Tensors) -> list[Edge]:
+    edges = [tensor._edge() for tensor in _listed(inputs)]
+    if not edges:
+        raise RuntimeError("`inputs` cannot be empty")
+    if any(edge is None for edge in edges):
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    return edges
+
+
+def _seeds(outputs: Tensors, grads: Tensors) -> list[tuple[Edge, Tensor]]:
+    outputs = _listed(outputs)
+    grads = [None] * len(outputs) if grads is None else _listed(grads)
+    if len(grads) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
+    seeds = []
+    for number, (output, seed) in enumerate(zip(outputs, grads, strict=True)):
+        edge = output._edge()
+        if edge is None:
+            raise RuntimeError(
+                f"element {number} of tensors does not require grad and does not have a grad_fn"
+            )
+        if seed is None:
+            if output.numel() != 1:
+                raise RuntimeError("grad can be implicitly created only for scalar outputs")
+            seed = output.new_ones(output.shape)
+        elif seed.shape != output.shape:
+            raise RuntimeError(
+                f"Mismatch in shape: grad_output[{number}] has a shape of {seed.shape} "
+                f"and output[{number}] has a shape of {output.shape}."
+            )
+        seeds.append((edge, seed))
+    return seeds
+
+
+def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
+    """The nodes under the roots that must run for a gradient to reach a wanted edge."""
+    nodes: set[Node] = set()
+    stack = list(roots)
+    while stack:
+        edge = stack.pop()
+        if type(edge) is tuple and edge[0] not in nodes:
+            nodes.add(edge[0])
+            stack.extend(edge[0].edges)
+    useful: set[Node] = set()
+    for node in sorted(nodes, key=lambda node: node.sequence):
+        if any(e in wanted or (type(e) is tuple and e[0] in useful) for e in node.edges):
+            useful.add(node)
+    return useful
+
+
+def _propagate(
+    seeds: list[tuple[Edge, Tensor]], inputs: Sequence[Edge] | None, keep_graph: bool
+) -> dict[Edge, Tensor]:
+    """The gradient at each of `inputs` that gets one, or else at every leaf."""
+    wanted = set(inputs or ())
+    useful = None if inputs is None else _leading_to(wanted, [edge for edge, _ in seeds])
+    found: dict[Edge, Tensor] = {}
+    pending: dict[Node, list[Tensor]] = {}
+    latest_first: list[tuple[int, Node]] = []
+
+    def is_needed(edge: Edge) -> bool:
+        if edge is None or useful is None:
+            return edge is not None
+        return edge in wanted or (type(edge) is tuple and edge[0] in useful)
+
+    def send(edge: Edge, grad: Tensor) -> None:
+        if type(edge) is not tuple:
+            grad = _conform(grad, edge._layout)
+            found[edge] = found[edge] + grad if edge in found else grad
+            return
+        node, slot = edge
+        grad = _conform(grad, node.results[slot])
+        grads = pending.get(node)
+        if grads is None:
+            grads = pending[node] = [None] * len(node.results)
+            heappush(latest_first, (-node.sequence, node))
+        grads[slot] = grad if grads[slot] is None else grads[slot] + grad
+
+    def visit(node: Node, grads: list[Tensor]) -> None:
+        if node.hooks or node.retained or wanted:
+            for slot, grad in enumerate(grads):
+                if grad is not None:
+                    grads[slot] = _arrive(node, slot, grad)
+                    if (node, slot) in wanted:
+                        found[node, slot] = grads[slot]
+        if useful is None or node in useful:
+            needed = [is_needed(edge) for edge in node.edges]
+            results = node.differentiate(grads, needed)
+            for edge, result, is_wanted in zip(node.edges, results, needed, strict=True):
+                if is_wanted and result is not None:
+                    send(edge, result)
+            if not keep_graph:
+                node.free()
+
+    for edge, seed in seeds:
+        if is_needed(edge):
+            send(edge, seed)
+    while latest_first:
+        _, node = heappop(latest_first)
+        visit(node, pending.pop(node))
+    for edge in found:
+        if type(edge) is not tuple and edge._hooks:
+            found[edge] = _run_hooks(edge._hooks, found[edge])
+    return found
+
+
+def _arrive(node: Node, slot: int, grad: Tensor) -> Tensor:
+    """Show a result's complete gradient to its hooks, and to the tensor if it retains it."""
+    if node.hooks and slot in node.hooks:
+        grad = _run_hooks(node.hooks[slot], grad)
+    tensor = node.retained[slot]() if node.retained and slot in node.retained else None
+    if tensor is not None:
+        tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+    return grad
+
+
+def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
+    for hook in list(hooks.values()):
+        replacement = hook(grad)
+        if replacement is not None:
+            if (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
+                raise RuntimeError("a hook has changed the size or the type of a gradient")
+            grad = replacement
+    return grad
+
+
+def _conform(grad: Tensor, layout: Layout) -> Tensor:
+    """Undo the broadcasting, promotion and change of device that an input went through."""
+    actual = grad._layout
+    if actual is not layout:
+        if actual.shape != layout.shape:
+            grad = grad.sum_to_size(layout.shape)
+        if actual.dtype is not layout.dtype or actual.device is not layout.device:
+            grad = grad.to(layout.device, layout.dtype)
+    return grad
+
+
+def _accumulate(leaf: Tensor, box: list[Tensor]) -> None:
+    """Add a gradient to `leaf.grad`. It comes in a box so that its references can be counted."""
+    if not leaf._requires_grad:
+        return
+    if leaf._grad is not None:
+        leaf._grad = leaf._grad + box[0] if is_grad_enabled() else leaf._grad.add_(box[0])
+        return
+    is_unshared = getrefcount(box[0]) == 2 and getrefcount(box[0]._storage) == 2
+    if is_unshared and box[0]._layout is leaf._layout and not box[0]._tracked:
+        leaf._grad = box[0]
+    else:
+        leaf._grad = leaf._new(leaf._layout.packed()).copy_(box[0])

@@ -1,0 +1,201 @@
+"""Copies, changes of device and dtype, and values on their way to numpy and Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.backends import dispatch
+from tensorweb.backends.cpu.storage import viewer
+from tensorweb.backends.kernels import copy_kernel
+from tensorweb.core import dtypes
+from tensorweb.core.devices import CPU, WEBGL, Device
+from tensorweb.core.dtypes import DType, Number
+from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.registry import attach, publish
+from tensorweb.tensor import Tensor, new, wrap
+
+
+class MemoryFormat:
+    """An order of axes in memory."""
+
+    def __init__(self, name: str, rank: int | None = None) -> None:
+        self.name = name
+        self.rank = rank  # of the tensors that it suits, if it puts channels last
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def order(self, rank: int) -> Shape:
+        return (0, *range(2, rank), 1) if self.rank else tuple(range(rank))
+
+    def applied_to(self, layout: Layout) -> Layout:
+        if self is preserve_format:
+            return layout.packed()
+        if self.rank not in (None, layout.rank):
+            raise RuntimeError(f"required rank {self.rank} tensor to use {self.name} format")
+        return layout.restrided(layout.shape, dense_strides(layout.shape, self.order(layout.rank)))
+
+
+preserve_format = MemoryFormat("preserve_format")
+contiguous_format = MemoryFormat("contiguous_format")
+channels_last = MemoryFormat("channels_last", 4)
+channels_last_3d = MemoryFormat("channels_last_3d", 5)
+
+
+def _copy(title: str, source: Tensor, layout: Layout) -> Tensor:
+    """A copy with a dense layout of the same shape, on any device."""
+    if layout.device is source._layout.device:
+        result = compute(copy_kernel(source._layout.dtype, layout.dtype), layout, (source,))
+    elif not layout.size:
+        result = new(layout)
+    else:
+        # Values cross in the target's order, and are cast on the host, which has every dtype.
+        values = dispatch.download(seen_as(source, source._layout.permuted(layout.order)))
+        with np.errstate(all="ignore"):
+            values = values.astype(layout.dtype.numpy, copy=False)
+        result = wrap(dispatch.upload(values, layout.device), layout)
+    return record(title, result, (source, lambda grad: grad))
+
+
+@publish()
+def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    return _copy("CloneBackward0", input, memory_format.applied_to(input._layout))
+
+
+@attach
+def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
+    layout = self._layout
+    if memory_format.rank is None:
+        return layout.is_contiguous
+    return layout.rank == memory_format.rank and layout.is_dense_in(
+        memory_format.order(layout.rank)
+    )
+
+
+@attach
+def contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
+    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+
+
+def parse_target(args: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device | None, Any]:
+    """The device and dtype that the arguments of a `to` call name."""
+    for argument in args:
+        if isinstance(argument, Tensor):
+            device, dtype = argument.device, argument.dtype
+        elif isinstance(argument, DType):
+            dtype = argument
+        elif argument is not None and not isinstance(argument, bool):
+            device = argument
+    return None if device is None else Device(device), dtype
+
+
+@attach
+def to(
+    self: Tensor,
+    *args: Any,
+    device: Any = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """This tensor on another device or in another dtype; itself if nothing changes."""
+    device, dtype = parse_target(args, device, dtype)
+    layout = self._layout
+    same = device in (None, layout.device) and dtype in (None, layout.dtype)
+    if (
+        same
+        and not copy
+        and (memory_format is preserve_format or is_contiguous(self, memory_format))
+    ):
+        return self
+    return _copy("ToCopyBackward0", self, memory_format.applied_to(layout).packed(dtype, device))
+
+
+def _attach_shorthand(name: str, target: DType | Device) -> None:
+    def convert(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        return to(self, target, *args, **options)
+
+    setattr(Tensor, name, convert)
+
+
+for _name, _target in {
+    "cpu": CPU,
+    "cuda": WEBGL,
+    "bool": dtypes.bool_,
+    "byte": dtypes.uint8,
+    "char": dtypes.int8,
+    "short": dtypes.int16,
+    "int": dtypes.int32,
+    "long": dtypes.int64,
+    "half": dtypes.float16,
+    "float": dtypes.float32,
+    "double": dtypes.float64,
+}.items():
+    _attach_shorthand(_name, _target)  # type: ignore[arg-type]
+
+
+@attach
+def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
+    """The values as a numpy array: a view on `cpu`, and a writable copy on other devices."""
+    if not force and needs_grad(self):
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
+        )
+    if self._layout.device is not CPU:
+        return dispatch.download(self)
+    dispatch.watcher().expose(self)
+    return viewer(self._layout)(self)
+
+
+@attach
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+@attach
+def tolist(self: Tensor) -> Any:
+    return dispatch.download(self).tolist()
+
+
+@attach
+def item(self: Tensor) -> Number:
+    if self._layout.size != 1:
+        raise RuntimeError(f"a Tensor with {self.numel()} elements cannot be converted to Scalar")
+    return dispatch.download(self).item()
+
+
+@attach
+def __bool__(self: Tensor) -> bool:
+    if self._layout.size != 1:
+        amount = "more than one value" if self._layout.size else "no values"
+        raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
+    return bool(item(self))
+
+
+def _only_element(tensor: Tensor) -> Number:
+    if tensor._layout.size != 1:
+        raise ValueError("only one element tensors can be converted to Python scalars")
+    return item(tensor)
+
+
+@attach
+def __float__(self: Tensor) -> float:
+    return float(_only_element(self))
+
+
+@attach
+def __int__(self: Tensor) -> int:
+    return int(_only_element(self))
+
+
+@attach
+def __index__(self: Tensor) -> int:
+    if self._layout.size != 1 or self.dtype.is_floating_point:
+        raise TypeError("only integer tensors of a single element can be converted to an index")
+    return int(item(self))

@@ -1,0 +1,189 @@
+"""Making tensors from data, from a shape and a value, and from ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import ceil, isfinite
+from typing import Any
+
+import numpy as np
+
+from tensorweb.backends import dispatch
+from tensorweb.backends.cpu.storage import share
+from tensorweb.backends.kernels import Map
+from tensorweb.core import dtypes
+from tensorweb.core.defaults import defaults
+from tensorweb.core.devices import CPU, Device, DeviceLike
+from tensorweb.core.dtypes import DType, Number
+from tensorweb.core.layout import Layout, layout_of
+from tensorweb.core.shapes import integers
+from tensorweb.formula.expression import cast, position, scalar
+from tensorweb.ops.conversion import MemoryFormat, preserve_format
+from tensorweb.ops.launch import compute, from_host, seen_as
+from tensorweb.ops.pointwise import result_type
+from tensorweb.ops.registry import publish
+from tensorweb.ops.writes import filled
+from tensorweb.tensor import Tensor, new
+
+
+def device_or_default(device: DeviceLike | None) -> Device:
+    return defaults.device if device is None else Device(device)
+
+
+def create(
+    make: Callable[[Layout], Tensor],
+    shape: Any,
+    default_dtype: DType | None = None,
+    /,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """Make a tensor under the options that every creation function takes."""
+    dtype = dtype or default_dtype or defaults.dtype
+    layout = layout_of(device_or_default(device), dtype, integers([shape]))
+    result = make(layout if memory_format is None else memory_format.applied_to(layout))
+    return result.requires_grad_() if requires_grad else result
+
+
+def create_like(
+    make: Callable[[Layout], Tensor],
+    input: Tensor,
+    /,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    layout = memory_format.applied_to(input._layout)
+    result = make(layout.packed(dtype, None if device is None else Device(device)))
+    return result.requires_grad_() if requires_grad else result
+
+
+def _inherit(tensor: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a `new_...` method, where the tensor gives the defaults."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"dtype": tensor.dtype, "device": tensor.device} | given
+
+
+def _publish_family(name: str, make: Callable[[Layout], Tensor]) -> Callable[..., Tensor]:
+    """Publish `name`, `name_like` and `Tensor.new_name`, and return the first."""
+
+    def plain(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
+        return create(make, integers(sizes) if size is None else size, **options)
+
+    def like(input: Tensor, **options: Any) -> Tensor:
+        return create_like(make, input, **options)
+
+    def method(self: Tensor, *sizes: Any, **options: Any) -> Tensor:
+        return plain(*sizes, **_inherit(self, options))
+
+    plain.__name__, like.__name__ = name, f"{name}_like"
+    publish(method=False)(plain)
+    publish(method=False)(like)
+    setattr(Tensor, f"new_{name}", method)
+    return plain
+
+
+empty = _publish_family("empty", new)
+zeros = _publish_family("zeros", lambda layout: filled(layout, 0))
+ones = _publish_family("ones", lambda layout: filled(layout, 1))
+
+
+def _number(value: Any) -> Number:
+    return value.item() if isinstance(value, (Tensor, np.generic)) else value
+
+
+@publish(method=False)
+def full(size: Any, fill_value: Number, **options: Any) -> Tensor:
+    value = _number(fill_value)
+    return create(lambda layout: filled(layout, value), size, result_type(value), **options)
+
+
+@publish(method=False)
+def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
+    return create_like(lambda layout: filled(layout, _number(fill_value)), input, **options)
+
+
+@publish(function=False)
+def new_full(self: Tensor, size: Any, fill_value: Number, **options: Any) -> Tensor:
+    return full(size, fill_value, **_inherit(self, options))
+
+
+@publish(method=False)
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if not (step and isfinite(start) and isfinite(end)) or (end - start) * step < 0:
+        raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
+    kind = result_type(start, end, step)
+    count = ceil((end - start) / step) if kind.is_floating_point else -((start - end) // step)
+
+    def make(layout: Layout) -> Tensor:
+        wide = (kind if kind.category > layout.dtype.category else layout.dtype).compute
+        value = scalar(0, wide) + cast(position(), wide) * scalar(1, wide)
+        return compute(Map((cast(value, layout.dtype),)), layout, (), (start, step))
+
+    return create(make, (count,), kind, **options)
+
+
+def _dtypes_in(data: Any, found: set[DType]) -> Any:
+    """Nested data with its tensors read. The dtypes that its items stand for go into `found`."""
+    if isinstance(data, Tensor):
+        data = dispatch.download(data)
+    if isinstance(data, (np.ndarray, np.generic)):
+        found.add(dtypes.from_numpy(data.dtype))
+    elif isinstance(data, (int, float)):
+        found.add(defaults.dtype_of(type(data)))
+    elif isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
+        raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
+    else:
+        kinds = set(map(type, data))
+        if not kinds <= {bool, int, float}:
+            return [_dtypes_in(item, found) for item in data]
+        found.update(map(defaults.dtype_of, kinds))
+    return data
+
+
+@publish(method=False)
+def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
+    """A copy of a number, a nested sequence, a numpy array or a tensor."""
+    if isinstance(data, Tensor):
+        return create_like(
+            lambda layout: new(layout).copy_(data.detach()), data, dtype=dtype, **options
+        )
+    found: set[DType] = set()
+    plain = _dtypes_in(data, found)
+    dtype = dtype or dtypes.common_type(found or [defaults.dtype])
+    with np.errstate(all="ignore"):
+        values = np.asarray(plain, dtype.numpy)
+    return create(lambda layout: from_host(values, layout.device), values.shape, dtype, **options)
+
+
+@publish(function=False)
+def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
+    return tensor(data, **_inherit(self, options))
+
+
+@publish(method=False)
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A `cpu` tensor that shares the array's memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    array = share(ndarray)
+    dispatch.watcher().expose(array)
+    return seen_as(array, array._layout)
+
+
+@publish(method=False)
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """Like `tensor`, but without a copy where none is needed."""
+    if isinstance(data, np.ndarray) and device_or_default(device) is CPU:
+        data = from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype, device=device)

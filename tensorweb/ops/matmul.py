@@ -1,0 +1,97 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.backends import dispatch
+from tensorweb.backends.interface import Plan
+from tensorweb.backends.kernels import Matmul, plain_tail
+from tensorweb.core import dtypes
+from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import broadcast_shapes
+from tensorweb.formula.expression import cast, operand, widen
+from tensorweb.ops.launch import together
+from tensorweb.ops.registry import publish
+from tensorweb.tensor import Tensor, new
+
+
+@lru_cache(maxsize=4096)
+def _plan(a: Layout, b: Layout, bias: Layout | None) -> Plan:
+    dtype = a.dtype
+    for other in (b, bias or b):
+        if other.dtype is not dtype:
+            raise RuntimeError(
+                f"mat1 and mat2 must have the same dtype, but got {dtype} and {other.dtype}"
+            )
+    if dtype is dtypes.bool_:
+        raise RuntimeError("matmul is not implemented for bool tensors: cast them first")
+    (*batch_a, rows, inner), (*batch_b, inner_b, columns) = a.shape, b.shape
+    if inner != inner_b:
+        raise RuntimeError(
+            f"mat1 and mat2 shapes cannot be multiplied ({rows}x{inner} and {inner_b}x{columns})"
+        )
+    batch = broadcast_shapes(batch_a, batch_b)
+    result = a.restrided((*batch, rows, columns))
+    inputs = [a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns))]
+    tail = plain_tail(dtype)
+    if bias is not None:
+        inputs.append(bias.broadcast(result.shape))
+        tail = cast(operand(0, dtype.compute) + widen(operand(1, dtype)), dtype)
+    plan = dispatch.plan_for(Matmul(tail), (result,), tuple(inputs))
+    assert plan is not None
+    return plan
+
+
+def _is_transposed(layout: Layout) -> bool:
+    return layout.strides[-2] == 1 < layout.strides[-1]
+
+
+def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a @ b + bias` in one kernel, where both factors have at least two dimensions."""
+    a, b, bias = together(a, b, bias)
+    left, right = a._layout, b._layout
+    if left.rank > 2 and right.rank == 2 and (bias is None or bias.ndim < 2):
+        # One tall product is quicker than a batch, and so is its gradient, which needs no sum.
+        return product(a.flatten(0, -2), b, bias).view(*left.shape[:-1], right.shape[1])
+    plan = _plan(left, right, None if bias is None else bias._layout)
+    result = new(plan.outputs[0])
+    dispatch.launch(plan, result, a, b, *(() if bias is None else (bias,)))
+    if not needs_grad(a, b, bias):
+        return result
+
+    # A transposed factor gets a transposed gradient, which the leaf behind it takes without a copy.
+    def left_gradient(grad: Tensor, b: Tensor) -> Tensor:
+        return product(b, grad.mT).mT if _is_transposed(left) else product(grad, b.mT)
+
+    def right_gradient(grad: Tensor, a: Tensor) -> Tensor:
+        return product(grad.mT, a).mT if _is_transposed(right) else product(a.mT, grad)
+
+    title = (
+        "AddmmBackward0"
+        if bias is not None
+        else "BmmBackward0"
+        if result.ndim > 2
+        else "MmBackward0"
+    )
+    rules = (a, left_gradient, b), (b, right_gradient, a), (bias, lambda grad: grad)
+    return record(title, result, *rules)
+
+
+@publish()
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product. Batches broadcast, and a vector counts as one row or one column."""
+    if not input.ndim or not other.ndim:
+        raise RuntimeError(
+            "both arguments to matmul need to be at least 1D, "
+            f"but they are {input.ndim}D and {other.ndim}D"
+        )
+    if other.ndim == 1:
+        return matmul(input, other.unsqueeze(1)).squeeze(-1)
+    if input.ndim == 1:
+        return product(input.unsqueeze(0), other).squeeze(-2)
+    return product(input, other)
+
+
+Tensor.__matmul__ = matmul  # type: ignore[assignment]

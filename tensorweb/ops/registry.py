@@ -1,0 +1,98 @@
+"""How one definition becomes `tw.name`, `Tensor.name` and `Tensor.name_`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any, TypeVar
+
+from tensorweb.autograd.tape import needs_grad
+from tensorweb.tensor import Tensor
+
+Definition = TypeVar("Definition", bound=Callable[..., Any])
+
+# The functions of the top-level namespace.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def publish(
+    *aliases: str, function: bool = True, method: bool = True, in_place: bool = False
+) -> Callable[[Definition], Definition]:
+    """Make a definition public, under its own name and the aliases.
+
+    The function also takes `out=`, and both forms take numpy's `axis=` and `keepdims=`. For the
+    in-place form, a definition that has an `into` parameter writes there itself.
+    """
+
+    def register(definition: Definition) -> Definition:
+        for name in (definition.__name__, *aliases):
+            if function:
+                FUNCTIONS[name] = _with_options(definition)
+            if method:
+                takes_dim = "dim" in _parameters(definition)
+                setattr(Tensor, name, _with_options(definition) if takes_dim else definition)
+            if in_place:
+                setattr(Tensor, f"{name}_", _in_place(definition))
+        return definition
+
+    return register
+
+
+def attach(definition: Definition) -> Definition:
+    """Make a definition a method of Tensor, and nothing else."""
+    setattr(Tensor, definition.__name__, definition)
+    return definition
+
+
+def attach_property(getter: Definition) -> Definition:
+    setattr(Tensor, getter.__name__, property(getter))
+    return getter
+
+
+def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:
+    code = definition.__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def _with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
+    own = _parameters(definition)
+    renames = {name: ours for name, ours in _NUMPY_NAMES.items() if ours in own}
+
+    def call(*args: Any, **options: Any) -> Any:
+        if not options:
+            return definition(*args)
+        out = options.pop("out", None)
+        result = definition(*args, **{renames.get(name, name): v for name, v in options.items()})
+        if out is None:
+            return result
+        if isinstance(out, Tensor):
+            return _store(out, result)
+        return type(result)([_store(*pair) for pair in zip(out, result, strict=True)])
+
+    return update_wrapper(call, definition)
+
+
+def _store(out: Tensor, result: Tensor) -> Tensor:
+    if needs_grad(out, result):
+        raise RuntimeError(
+            "functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad."
+        )
+    if out.shape != result.shape:
+        out.data = out.new_empty(result.shape)
+    return out._assign(result)
+
+
+def _in_place(definition: Callable[..., Any]) -> Callable[..., Tensor]:
+    def write_directly(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        return definition(self, *args, **options, into=self)
+
+    def compute_then_write(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        # The gradient may need the values that are about to be overwritten.
+        source = self.clone() if needs_grad(self, *args, *options.values()) else self
+        return self._assign(definition(source, *args, **options))
+
+    chosen = write_directly if "into" in _parameters(definition) else compute_then_write
+    return update_wrapper(chosen, definition)

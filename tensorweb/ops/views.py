@@ -1,0 +1,250 @@
+"""Tensors that share memory with another. A view is a change of layout, and launches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from operator import index as as_integer
+from typing import Any
+
+from tensorweb.autograd.mode import enable_grad, is_grad_enabled
+from tensorweb.autograd.tape import record
+from tensorweb.backends import dispatch
+from tensorweb.backends.kernels import Map, Scatter
+from tensorweb.core import dtypes
+from tensorweb.core.layout import Layout, layout_of
+from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
+from tensorweb.core.storage import check_bounds
+from tensorweb.formula.expression import position
+from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.registry import attach, attach_property, publish
+from tensorweb.ops.writes import filled
+from tensorweb.tensor import Tensor, wrap
+
+# From a layout to that of a part of it, and how far into the storage the part starts.
+Selection = Callable[[Layout], tuple[Layout, int]]
+
+
+def make_view(
+    title: str, source: Tensor, layout: Layout, gradient: Callable[..., Tensor], shift: int = 0
+) -> Tensor:
+    """A view of `source` that stays in step with its history through later writes to either."""
+    view = wrap(source._storage, layout, source._offset + shift)
+    if source._silent:
+        view._silent = True
+    if is_grad_enabled() and layout.dtype.is_floating_point:
+        view._base = base = source if source._base is None else source._base
+        view._base_history = base._history
+        view._tracked = True
+        if source._tracked:
+            record(title, view, (source, gradient))
+    return view
+
+
+def select_part(title: str, source: Tensor, selection: Selection) -> Tensor:
+    """The view of some of a tensor's elements, each at most once."""
+    whole = source._layout
+
+    def gradient(grad: Tensor) -> Tensor:
+        spread = filled(whole.restrided(whole.shape), 0)
+        select_part(title, spread, selection).copy_(grad)
+        return spread
+
+    layout, shift = selection(whole)
+    return make_view(title, source, layout, gradient, shift)
+
+
+@attach
+def _follow_base(self: Tensor) -> None:
+    base = self._base
+    self._base_history = base._history
+    if base._storage is not self._storage:
+        self._base = None  # the base has been given other memory
+        return
+    with enable_grad():
+        layout = self._layout
+        self._set_history(as_strided(base, layout.shape, layout.strides, self._offset)._history)
+
+
+@publish()
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """Any view of the tensor's storage."""
+    if len(size) != len(stride) or min(stride, default=0) < 0:
+        raise RuntimeError(f"as_strided needs a stride of 0 or more for each of {list(size)}")
+    whole, part = input._layout, input._layout.restrided(integers([size]), integers([stride]))
+    shift = 0 if storage_offset is None else as_integer(storage_offset) - input._offset
+    check_bounds(input._storage, part, input._offset + shift)
+
+    def gradient(grad: Tensor) -> Tensor:
+        start = max(-shift, 0)
+        length = start + max(whole.reach[1], shift + part.reach[1])
+        memory = _spread(grad, length, part, start + shift)
+        if whole.may_overlap:
+            memory = memory / _spread(filled(whole.packed(), 1), length, whole, start)
+        return as_strided(memory, whole.shape, whole.strides, start)
+
+    return make_view("AsStridedBackward0", input, part, gradient, shift)
+
+
+def _spread(values: Tensor, length: int, layout: Layout, offset: int) -> Tensor:
+    """Flat zeros with `values` added at the places of a view: the adjoint of `as_strided`."""
+    memory = filled(layout.restrided((length,)), 0)
+    if not layout.may_overlap:
+        seen_as(memory, layout, offset).copy_(values.detach())
+    else:
+        numbers = compute(Map((position(),)), layout_of(layout.device, dtypes.int32, (length,)), ())
+        places = seen_as(numbers, numbers._layout.restrided(layout.shape, layout.strides), offset)
+        target = seen_as(
+            memory, layout.restrided((length, *layout.shape), (1,) + (0,) * layout.rank)
+        )
+        dispatch.run(Scatter(1, False, "sum"), (target,), (values, places))
+
+    def gradient(grad: Tensor) -> Tensor:
+        grad = grad.contiguous()
+        return as_strided(grad, layout.shape, layout.strides, grad._offset + offset)
+
+    return record("SpreadBackward0", memory, (values, gradient))
+
+
+@lru_cache(maxsize=4096)
+def _reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
+    """The shape with its -1 filled in, and the layout of the view if there is one."""
+    known = prod(size for size in shape if size != -1)
+    if shape.count(-1) > 1:
+        raise RuntimeError("only one dimension can be inferred")
+    full = tuple(layout.size // known if size == -1 and known else size for size in shape)
+    if prod(full) != layout.size or min(full, default=0) < 0:
+        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {layout.size}")
+    return full, layout.reshaped(full)
+
+
+def _in_shape(title: str, source: Tensor, layout: Layout) -> Tensor:
+    """A view of all the elements in their order."""
+    shape = source._layout.shape
+    return make_view(title, source, layout, lambda grad: reshape(grad, shape))
+
+
+@attach
+def view(self: Tensor, *shape: Any) -> Tensor:
+    _, layout = _reshaped(self._layout, integers(shape))
+    if layout is None:
+        raise RuntimeError(
+            "view size is not compatible with input tensor's size and stride (at least one "
+            "dimension spans across two contiguous subspaces). Use .reshape(...) instead."
+        )
+    return _in_shape("ViewBackward0", self, layout)
+
+
+@publish()
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    """A view in the new shape where the strides allow one, and otherwise a copy."""
+    full, layout = _reshaped(input._layout, integers(sizes if shape is None else [shape]))
+    if layout is None:
+        input, layout = input.contiguous(), input._layout.restrided(full)
+    return _in_shape("ViewBackward0", input, layout)
+
+
+@publish()
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    shape = input._layout.shape
+    first, last = wrap_axis(start_dim, len(shape)), wrap_axis(end_dim, len(shape))
+    if first > last:
+        raise RuntimeError("flatten() has invalid args: start_dim cannot come after end_dim")
+    if first == last and shape:
+        return input
+    return reshape(input, (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+@lru_cache(maxsize=4096)
+def _unsqueezed(layout: Layout, dim: int) -> Layout:
+    axis = wrap_axis(dim, layout.rank + 1)
+    shape, strides = list(layout.shape), list(layout.strides)
+    strides.insert(axis, shape[axis] * strides[axis] if axis < layout.rank else 1)
+    shape.insert(axis, 1)
+    return layout.restrided(shape, strides)
+
+
+@publish()
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    return _in_shape("UnsqueezeBackward0", input, _unsqueezed(input._layout, dim))
+
+
+@publish()
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
+    layout = input._layout
+    axes = () if dim in ((), []) else wrap_axes((dim, *more) if more else dim, layout.rank)  # type: ignore[arg-type]
+    kept = [axis for axis, size in enumerate(layout.shape) if size != 1 or axis not in axes]
+    return _in_shape("SqueezeBackward0", input, layout.permuted(kept))
+
+
+@lru_cache(maxsize=4096)
+def _permuted(layout: Layout, dims: Shape) -> tuple[Layout, Shape]:
+    """The layout with its axes in a new order, and the order that undoes it."""
+    axes = [wrap_axis(dim, layout.rank) for dim in dims]
+    if sorted(axes) != list(range(layout.rank)):
+        raise RuntimeError(f"permute(): {list(dims)} is not an order of {layout.rank} dimensions")
+    return layout.permuted(axes), tuple(map(axes.index, range(layout.rank)))
+
+
+@publish()
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    layout, undo = _permuted(input._layout, integers(order if dims is None else [dims]))
+    return make_view("PermuteBackward0", input, layout, lambda grad: permute(grad, undo))
+
+
+@lru_cache(maxsize=4096)
+def _transposed(layout: Layout, dim0: int, dim1: int) -> Layout:
+    first, second = wrap_axis(dim0, layout.rank), wrap_axis(dim1, layout.rank)
+    swap = {first: second, second: first}
+    return layout.permuted([swap.get(axis, axis) for axis in range(layout.rank)])
+
+
+@publish("swapaxes", "swapdims")
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    layout = _transposed(input._layout, dim0, dim1)
+    return make_view("TransposeBackward0", input, layout, lambda grad: transpose(grad, dim0, dim1))
+
+
+@publish()
+def t(input: Tensor) -> Tensor:
+    if input.ndim > 2:
+        raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
+    return make_view("TBackward0", input, _transposed(input._layout, 0, -1), t)
+
+
+@attach_property
+def T(self: Tensor) -> Tensor:
+    return permute(self, tuple(reversed(range(self.ndim))))
+
+
+@attach_property
+def mT(self: Tensor) -> Tensor:
+    return transpose(self, -2, -1)
+
+
+@attach
+def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    wanted = integers(sizes if size is None else [size])
+    own = (-1,) * (len(wanted) - self.ndim) + self._layout.shape
+    shape = tuple(old if new == -1 else new for new, old in zip(wanted, own, strict=False))
+    return make_view("ExpandBackward0", self, self._layout.broadcast(shape), lambda grad: grad)
+
+
+@publish()
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    axis, start, length = input._axis(dim), as_integer(start), as_integer(length)
+    size = input._layout.shape[axis]
+    if not -size <= start <= size:
+        raise IndexError(f"start out of range (expected [{-size}, {size}], but got {start})")
+    start += size if start < 0 else 0
+    if not 0 <= length <= size - start:
+        raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({size}).")
+
+    def selection(layout: Layout) -> tuple[Layout, int]:
+        shape = (*layout.shape[:axis], length, *layout.shape[axis + 1 :])
+        return layout.restrided(shape, layout.strides), start * layout.strides[axis]
+
+    return select_part("SliceBackward0", input, selection)

@@ -1,0 +1,152 @@
+"""Writing into existing tensors, and what that does to their history and that of their views.
+
+Every in-place operation calls `_check_writable`, launches, calls `_count_write` and then, if it is
+recorded, `_adopt`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorweb.autograd.mode import is_grad_enabled
+from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.backends import dispatch
+from tensorweb.backends.kernels import Map, copy_kernel
+from tensorweb.core.dtypes import INTEGER, DType, Number
+from tensorweb.core.layout import Layout
+from tensorweb.formula.expression import cast, scalar
+from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.pointwise import check_castable
+from tensorweb.ops.registry import attach, publish
+from tensorweb.tensor import Tensor, new
+
+
+@attach
+def _check_writable(self: Tensor) -> None:
+    layout = self._layout
+    if layout.may_overlap and any(
+        n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)
+    ):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a "
+            "single memory location. Please clone() the tensor before performing the operation."
+        )
+    if self._tracked and is_grad_enabled():
+        owner = self if self._base is None else self._base
+        if owner._requires_grad:
+            which = "a leaf" if owner is self else "a view of a leaf"
+            raise RuntimeError(
+                f"{which} Variable that requires grad is being used in an in-place operation."
+            )
+
+
+@attach
+def _count_write(self: Tensor) -> None:
+    storage = self._storage
+    storage.writes += 1
+    if not self._silent:
+        storage.version += 1
+
+
+@attach
+def _adopt(self: Tensor, written: Tensor) -> Tensor:
+    """Take over the history of `written`, a tensor that stands for this one's new values."""
+    base = self._base
+    if base is None or base._storage is not self._storage:
+        self._base = None
+        if written._history is None:
+            # The old values no longer matter, but what they came from still gets a gradient.
+            return record("FillBackward0", self, (self, lambda grad: grad.new_zeros(grad.shape)))
+        self._set_history(written._history)
+        return self
+
+    whole, part, shift = base._layout, self._layout, self._offset - base._offset
+
+    def window(tensor: Tensor) -> Tensor:
+        return tensor.as_strided(part.shape, part.strides, tensor._offset + shift)
+
+    def outside(grad: Tensor) -> Tensor:
+        copy = new(whole).copy_(grad)
+        window(copy).zero_()
+        return copy
+
+    def inside(grad: Tensor) -> Tensor:
+        return window(grad if grad._layout is whole else new(whole).copy_(grad))
+
+    record("CopySlices", base, (base, outside), (written, inside))
+    return self
+
+
+@attach
+def _assign(self: Tensor, result: Tensor) -> Tensor:
+    """Store the result of an operation, under the rules of its in-place form."""
+    if result.shape != self.shape:
+        raise RuntimeError(
+            f"output with shape {list(self.shape)} doesn't match the broadcast shape "
+            f"{list(result.shape)}"
+        )
+    check_castable(result.dtype, self.dtype)
+    return copy_(self, result)
+
+
+@attach
+def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    """Overwrite with the values of `src`, which broadcasts, from any device and dtype."""
+    if not isinstance(src, Tensor):
+        return fill_(self, src)
+    self._check_writable()
+    layout = self._layout
+    if src._layout.device is not layout.device:
+        src = src.to(layout.device, layout.dtype)
+    elif src._storage is self._storage and (src._layout, src._offset) != (layout, self._offset):
+        src = src.clone()
+    source = seen_as(src, src._layout.broadcast(layout.shape))
+    dispatch.run(copy_kernel(source._layout.dtype, layout.dtype), (self,), (source,))
+    self._count_write()
+    if needs_grad(self, src):
+        self._adopt(record("CopyBackwards", self.detach(), (src, lambda grad: grad)))
+    return self
+
+
+def _fill_kernel(dtype: DType) -> Map:
+    return Map((cast(scalar(0, dtype.compute), dtype),))
+
+
+def _fill_value(value: Any, dtype: DType) -> Number:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, (int, float)):
+        raise TypeError(f"a tensor can be filled with a number, not with {type(value).__name__}")
+    if dtype.category == INTEGER:
+        least, greatest = dtype.limits()
+        # PyTorch lets negative numbers wrap into unsigned types.
+        if not (least or -greatest) <= value <= greatest:
+            raise RuntimeError(f"{value} cannot be converted to type {dtype.name} without overflow")
+    return value if dtype.is_floating_point else dtype.convert(value)
+
+
+def filled(layout: Layout, value: Number) -> Tensor:
+    """A new tensor that holds one value."""
+    return compute(_fill_kernel(layout.dtype), layout, (), (_fill_value(value, layout.dtype),))
+
+
+@publish()
+def fill_(self: Tensor, value: Number | Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise RuntimeError(
+                f"fill_ only supports a 0-d value, not one of {value.ndim} dimensions"
+            )
+        return copy_(self, value)
+    self._check_writable()
+    dtype = self._layout.dtype
+    dispatch.run(_fill_kernel(dtype), (self,), (), (_fill_value(value, dtype),))
+    self._count_write()
+    return self._adopt(self.detach()) if needs_grad(self) else self
+
+
+@publish()
+def zero_(self: Tensor) -> Tensor:
+    return fill_(self, 0)

@@ -1,0 +1,62 @@
+"""Runs each file of the case table everywhere, against PyTorch. See tests/table.py."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import torch
+
+import tensorweb as tw
+from tests.table import cases_in, compare, outcome, outcomes
+
+TESTS = Path(__file__).parent
+FILES = sorted(path.stem for path in (TESTS / "cases").glob("*.py"))
+
+SMALL_GPU = {"TENSORWEB_MAX_TEXTURE_SIZE": "2048", "TENSORWEB_MAX_DRAW_BUFFERS": "4"}
+
+# For each target: its device, and the options of its page.
+TARGETS = {
+    "desktop": ("cpu", None),
+    "cpu": ("cpu", {}),
+    "wasm": ("wasm", {}),
+    "strict_simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}),
+    "webgl": ("webgl", {}),
+    "small_gpu": ("webgl", {"env": SMALL_GPU}),
+}
+
+
+def run_file(root, file, device, containing):
+    import sys
+
+    sys.path[:] = dict.fromkeys([*sys.path, root])
+    return import_module("tests.table").outcomes(tw, file, device, containing)
+
+
+@cache
+def expected(case):
+    return outcome(case, torch, "cpu")
+
+
+@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("target", TARGETS)
+def test_cases(request, target, file):
+    device, page_options = TARGETS[target]
+    containing = request.config.getoption("--case")
+    if page_options is None:
+        actual = outcomes(tw, file, device, containing)
+    else:
+        page = request.getfixturevalue("shared_page")(**page_options)
+        page.mount(TESTS)
+        actual = page(run_file, str(TESTS.parent), file, device, containing)
+
+    failures = []
+    for case in cases_in(file, device, containing):
+        if device == "webgl" and "float64" in actual[case.name].get("text", ""):
+            continue  # the one dtype that webgl refuses
+        try:
+            compare(actual[case.name], expected(case), case.tolerance)
+        except AssertionError as error:
+            failures.append(f"--- {case.name}\n{str(error).strip()[:900]}")
+    if failures:
+        pytest.fail(f"{len(failures)} cases differ\n" + "\n".join(failures[:25]), pytrace=False)
