@@ -48,9 +48,10 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "shl": np.left_shift,
     "shr": np.right_shift,
     "where": np.where,
+    "quick_exp": np.exp,
 }
 
-# The functions that numpy has under the same name.
+# The functions that numpy has, under the same name unless they are listed above.
 _NATIVE = {
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "fmod", "hypot"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
