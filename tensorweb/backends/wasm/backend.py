@@ -1,0 +1,59 @@
+"""The `wasm` device behind the back ends' interface."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tensorweb.backends import kernels
+from tensorweb.backends.interface import Backend, Launch, Layouts, Recipe
+from tensorweb.backends.wasm.launch import PLANNERS
+from tensorweb.backends.wasm.machine import machine
+from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType
+from tensorweb.core.storage import Array, Storage
+
+# The module that registers each kernel's planners. It is imported when the kernel is first met.
+_MODULES: dict[type, str] = {
+    kernels.Map: "maps",
+}
+
+
+class WasmBackend(Backend):
+    def __init__(self) -> None:
+        self.machine = machine()
+
+    def allocator(self, dtype: DType, size: int) -> Callable[[], Storage]:
+        return self.machine.heap.allocator(dtype, size)
+
+    def upload(self, values: np.ndarray) -> Storage:
+        storage = self.machine.heap.allocator(dtypes.from_numpy(values.dtype), values.size)()
+        self.machine.write(storage.address, values.view(np.uint8))
+        return storage
+
+    def download(self, array: Array) -> np.ndarray:
+        dtype = array._layout.dtype
+        values = np.empty(array._layout.size, dtype.numpy)
+        address = array._storage.address + array._offset * dtype.itemsize
+        self.machine.read(address, values.view(np.uint8))
+        return values
+
+    def plan(
+        self, kernel: kernels.Kernel, outputs: Layouts, inputs: Layouts
+    ) -> Launch | Recipe | None:
+        kind = type(kernel)
+        if kind in _MODULES and kind not in PLANNERS:
+            import_module(f"{__package__}.{_MODULES[kind]}")
+        for plan in PLANNERS.get(kind, ()):
+            if (launch := plan(kernel, outputs, inputs)) is not None:
+                return launch
+        return None
+
+    def allocated_bytes(self) -> int:
+        return self.machine.heap.allocated_bytes()
+
+    def info(self) -> dict[str, Any]:
+        return {"simd": "relaxed" if self.machine.relaxed else "plain"}

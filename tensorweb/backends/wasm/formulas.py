@@ -1,0 +1,163 @@
+"""Formulas as vector instructions, four elements at a time.
+
+There is no scalar twin. The end of a row runs the same instructions on lanes that are partly
+filled, so an element's value never depends on where it lies.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+
+from tensorweb.backends.wasm.builder import Builder
+from tensorweb.backends.wasm.casts import bitcast_lanes, cast_lanes, mask_for, narrowed
+from tensorweb.backends.wasm.lanes import (
+    Lanes,
+    constant_lanes,
+    elements,
+    from_elements,
+    repeated,
+    vector_type,
+)
+from tensorweb.backends.wasm.launch import KernelBuilder
+from tensorweb.backends.wasm.values import I32, I64X2, U64X2, Value
+from tensorweb.core import dtypes
+from tensorweb.formula.expression import Expr, walk
+from tensorweb.formula.function import expand
+
+POSITION = -1  # stands for the position among the numbers of operands
+
+
+def _compare(relation: Callable[[Value, Value], Value], first: Value, second: Value) -> Value:
+    if first.type is U64X2:  # which has only signed comparisons
+        first, second = ((value ^ 1 << 63).view(I64X2) for value in (first, second))
+    return relation(first, second)
+
+
+less = partial(_compare, operator.lt)
+
+
+def extreme(which: str, first: Value, second: Value) -> Value:
+    """The `min` or `max` of two vectors, in which NaN wins."""
+    if first.type.is_float:
+        # The full instruction also orders the zeros, for which x86 needs eight of its own.
+        return first.apply(f"p{which}", second) | second.ne(second)
+    if first.type.lanes == 2:
+        second_wins = less(second, first) if which == "min" else less(first, second)
+        return first.builder.select(second_wins, second, first)
+    return first.apply(which, second)
+
+
+def _divide(op: str, first: Value, second: Value) -> Value:
+    """Integer `div` or `rem` of scalars, around the two cases in which the instruction traps."""
+    k, is_zero = first.builder, second.eq(0)
+    if op == "rem":
+        return first % k.select(is_zero, 1, second)
+    if first.type.is_signed:
+        negates = second.eq(-1)
+        first, second = k.select(negates, -first, first), k.select(negates, 1, second)
+    return k.select(is_zero, 0, first // k.select(is_zero, 1, second))
+
+
+def _instruction(name: str) -> Callable[..., Value]:
+    return lambda first, *others: first.apply(name, *others)
+
+
+# The primitives that work on each vector of their arguments alike.
+_BY_VECTOR: dict[str, Callable[..., Value]] = {
+    **{op: _instruction(op) for op in ("add", "sub", "mul", "div", "neg", "sqrt")},
+    **{op: _instruction(op) for op in ("floor", "ceil", "trunc", "and", "or", "xor", "not")},
+    "round": _instruction("nearest"),
+    "abs": lambda value: value.apply("abs") if value.type.is_signed else value,
+    "muladd": lambda first, second, third: first.builder.muladd(first, second, third),
+    "minimum": partial(extreme, "min"),
+    "maximum": partial(extreme, "max"),
+    "lt": less,
+    "le": partial(_compare, operator.le),
+    "eq": Value.eq,
+    "ne": Value.ne,
+}
+
+
+def _primitive(k: Builder, expr: Expr, args: Sequence[Lanes]) -> Lanes:
+    op, dtype = expr.op, expr.dtype
+    if op == "cast":
+        return cast_lanes(k, args[0], expr.args[0].dtype, dtype)
+    if op == "bitcast":
+        return bitcast_lanes(args[0], dtype)
+    if op == "where":
+        return tuple(map(k.select, mask_for(args[0][0], args[1]), args[1], args[2]))
+    if op in ("shl", "shr") and expr.args[1].op == "constant":
+        return tuple(vector.apply(op, k.value(I32, expr.args[1].value)) for vector in args[0])
+    if op in ("shl", "shr", "div", "rem") and not dtype.is_floating_point:
+        each = _instruction(op) if op in ("shl", "shr") else partial(_divide, op)
+        return from_elements(vector_type(dtype), list(map(each, *map(elements, args))))
+    if op in ("minimum", "maximum") and dtype.is_floating_point:
+        for bound, free, fixed in zip(expr.args, args[::-1], args, strict=True):
+            if bound.op == "constant" and bound.value == bound.value:
+                return tuple(map(k.min if op == "minimum" else k.max, free, fixed))
+    result = tuple(map(_BY_VECTOR[op], *args))
+    return (narrowed(result),) if dtype is dtypes.bool_ else result
+
+
+@lru_cache(maxsize=512)
+def _in_primitives(formulas: tuple[Expr, ...]) -> tuple[list[Expr], list[Expr]]:
+    """The expanded formulas, and all their nodes in an order to compute them in."""
+    roots = [expand(formula) for formula in formulas]
+    return roots, walk(*roots)
+
+
+def formula_cost(*formulas: Expr) -> float:
+    """Roughly the nanoseconds that one element takes, with its loads and stores."""
+    return 0.05 + 0.025 * len(_in_primitives(formulas)[1])
+
+
+def operands_read(*formulas: Expr) -> list[int]:
+    """The numbers of the operands that formulas need, with POSITION if they read that."""
+    nodes = _in_primitives(formulas)[1]
+    return sorted({_number(expr) for expr in nodes if expr.op in ("operand", "position")})
+
+
+def _number(leaf: Expr) -> int:
+    return POSITION if leaf.op == "position" else leaf.value
+
+
+class Formulas:
+    """Emits formulas, each time that it is called with the lanes of the operands.
+
+    Make it outside the loop: whatever depends only on constants, scalars and the operands given
+    as `fixed` is computed here, once.
+    """
+
+    def __init__(
+        self, k: KernelBuilder, *formulas: Expr, fixed: Mapping[int, Lanes] | None = None
+    ) -> None:
+        self._builder = k
+        self._roots, self._nodes = _in_primitives(formulas)
+        self._known = self._compute({}, fixed or {})
+
+    def __call__(self, operands: Mapping[int, Lanes]) -> list[Lanes]:
+        known = self._compute(dict(self._known), operands)
+        return [known[root] for root in self._roots]
+
+    def _compute(
+        self, known: dict[Expr, Lanes], operands: Mapping[int, Lanes]
+    ) -> dict[Expr, Lanes]:
+        k = self._builder
+        for expr in self._nodes:
+            if expr in known:
+                continue
+            if expr.op == "constant":
+                vector = constant_lanes(k, expr.dtype, expr.value)[0]
+                known[expr] = repeated(k.variable(vector))
+            elif expr.op == "scalar":
+                wide = dtypes.int32 if expr.dtype is dtypes.bool_ else expr.dtype.compute
+                lanes = repeated(k.scalar(expr).splat(vector_type(wide)))
+                known[expr] = cast_lanes(k, lanes, wide, expr.dtype)
+            elif not expr.args:
+                if _number(expr) in operands:
+                    known[expr] = operands[_number(expr)]
+            elif all(arg in known for arg in expr.args):
+                known[expr] = _primitive(k, expr, [known[arg] for arg in expr.args])
+        return known

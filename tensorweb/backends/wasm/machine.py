@@ -1,0 +1,105 @@
+"""The page's WebAssembly engine as Python sees it: one memory, a table of kernels, and threads."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from itertools import count
+from struct import pack, unpack
+from typing import Any
+
+from tensorweb.backends.kernels import index_error
+from tensorweb.backends.wasm import scheduler
+from tensorweb.backends.wasm.assembler import MOST_PAGES, PAGE_BYTES
+from tensorweb.backends.wasm.builder import Builder
+from tensorweb.backends.wasm.heap import Heap, WasmStorage, aligned
+from tensorweb.backends.wasm.values import F32X4
+from tensorweb.core.bridge import IN_PYODIDE, load_bridge
+from tensorweb.core.errors import DeviceError
+
+
+def words(*numbers: int) -> bytes:
+    """Numbers as 32-bit words. They wrap, so negative strides and high addresses both fit."""
+    return pack(f"{len(numbers)}I", *[number & 0xFFFFFFFF for number in numbers])
+
+
+class Machine:
+    def __init__(self) -> None:
+        if not IN_PYODIDE:
+            raise DeviceError("The wasm device exists only in Pyodide. Use 'cpu' here.")
+        self.engine = load_bridge("wasm")(MOST_PAGES)
+        self.shared = bool(self.engine.shared)
+        self.heap = Heap(scheduler.RESERVED_BYTES, self.engine.pages * PAGE_BYTES, self.engine.grow)
+        self.threads = 1
+        self.free_slots: list[int] = []
+        self.kernels = 0  # the slots of the table, in use or free
+        self._serials = count(1)
+        self._bytes = self.engine.bytes
+        self._scratch: WasmStorage | None = None
+        self._scratch_bytes = 0
+
+        if not self._accepts("add", 2):
+            raise DeviceError("wasm needs WebAssembly SIMD: update the browser, or use 'cpu'")
+        wanted = os.environ.get("TENSORWEB_RELAXED_SIMD") != "0"
+        self.relaxed = wanted and self._accepts("relaxed_madd", 3)
+        module = self.keep(scheduler.scheduler_module(self.shared))
+        self.engine.start(module.address, module.size)
+
+    def _accepts(self, op: str, arity: int) -> bool:
+        """Whether the browser knows an instruction on float vectors."""
+        k = Builder(self.shared, relaxed=True)
+        k.function(*[F32X4] * arity)(lambda first, *others: first.apply(op, *others))
+        module = self.keep(k.assemble())
+        return bool(self.engine.validate(module.address, module.size))
+
+    def write(self, address: int, data: Any) -> None:
+        """Copy a flat buffer of bytes into the memory."""
+        self._bytes(address, len(data)).assign(data)
+
+    def read(self, address: int, target: Any) -> None:
+        self._bytes(address, len(target)).assign_to(target)
+
+    def keep(self, data: bytes) -> WasmStorage:
+        """A block of the back end's own that holds these bytes."""
+        block = self.heap.reserve(len(data))
+        block.size = len(data)
+        self.write(block.address, data)
+        return block
+
+    def install(self, module: WasmStorage) -> tuple[tuple[int, ...], Any]:
+        """Compile a kernel. Gives the words that name it in a launch, and its `launch` export."""
+        if not self.free_slots:
+            self.free_slots.append(self.kernels)
+            self.kernels += 1
+        identity = self.free_slots.pop(), next(self._serials), module.address, module.size
+        return identity, self.engine.install(*identity)
+
+    def provide(self, scratch_bytes: int = 0, threads: int | None = None) -> None:
+        """Make sure of so much scratch for each thread, or change the number of threads."""
+        if threads is None and scratch_bytes <= self._scratch_bytes:
+            return
+        threads = threads or self.threads
+        size = aligned(max(scratch_bytes, self._scratch_bytes))
+        self._scratch = self.heap.reserve(size * threads)
+        self.threads, self._scratch_bytes = threads, size
+        self.write(scheduler.WORKERS, words(threads - 1, self._scratch.address, size))
+
+    def failure(self) -> Exception:
+        """The error of the launch that has just given a status, which this clears."""
+        report = bytearray(16)
+        self.read(scheduler.STATUS, report)
+        self.write(scheduler.STATUS, words(0))
+        status, size, index = unpack("iiq", report)
+        if status == scheduler.BAD_INDEX_FOUND:
+            return index_error(size, index)
+        self.engine.stopWorkers()
+        self.provide(threads=1)
+        return DeviceError(
+            "A wasm worker thread died, so the result of this operation is incomplete. Work goes "
+            "on with one thread; `await tensorweb.start_threads()` starts new ones."
+        )
+
+
+@cache
+def machine() -> Machine:
+    return Machine()
