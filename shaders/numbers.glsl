@@ -1,0 +1,78 @@
+// The primitives of formulas on 32-bit values, where GLSL has none or leaves the result undefined.
+
+ivec4 choose(bvec4 condition, ivec4 a, ivec4 b) {
+  return b ^ ((a ^ b) & -ivec4(condition));
+}
+uvec4 choose(bvec4 condition, uvec4 a, uvec4 b) {
+  return b ^ ((a ^ b) & (0u - uvec4(condition)));
+}
+
+// Compilers may assume that floats are never NaN, so the test is on their bits.
+ivec4 magnitude_bits(vec4 x) {
+  return floatBitsToInt(x) & 0x7fffffff;
+}
+
+bvec4 is_nan(vec4 x) {
+  return greaterThan(magnitude_bits(x), ivec4(0x7f800000));
+}
+
+vec4 nan_where(bvec4 condition, vec4 x) {
+  return mix(x, vec4(uintBitsToFloat(0x7fc00000u)), condition);
+}
+
+vec4 nan_if_either(vec4 a, vec4 b, vec4 x) {
+  return nan_where(greaterThan(max(magnitude_bits(a), magnitude_bits(b)), ivec4(0x7f800000)), x);
+}
+
+vec4 least(vec4 a, vec4 b) {
+  return nan_if_either(a, b, min(a, b));
+}
+
+vec4 greatest(vec4 a, vec4 b) {
+  return nan_if_either(a, b, max(a, b));
+}
+
+vec4 square_root(vec4 x) {
+  return nan_where(lessThan(x, vec4(0)), sqrt(x));
+}
+
+// Render targets round to half precision as they like, so values arrive there already rounded.
+vec4 round_to_half(vec4 x) {
+  ivec4 bits = floatBitsToInt(x);
+  ivec4 exponent = clamp((bits >> 23) & 255, 113, 143);
+  vec4 units = roundEven(abs(x) * intBitsToFloat((264 - exponent) << 23));
+  ivec4 rounded = floatBitsToInt(units * intBitsToFloat((exponent - 10) << 23));
+  rounded = choose(greaterThan(rounded, ivec4(0x477fe000)), ivec4(0x7f800000), rounded);
+  return nan_where(is_nan(x), intBitsToFloat(rounded | (bits & ~0x7fffffff)));
+}
+
+uvec4 float_to_unsigned(vec4 x) {
+  uvec4 size = uvec4(abs(x));
+  return choose(lessThan(x, vec4(0)), 0u - size, size);
+}
+
+// Division is defined only for positive operands. A zero divisor gives 0.
+uvec4 quotient(uvec4 a, uvec4 b) {
+  return choose(equal(b, uvec4(0)), b, a / max(b, 1u));
+}
+ivec4 quotient(ivec4 a, ivec4 b) {
+  ivec4 size = ivec4(quotient(uvec4(abs(a)), uvec4(abs(b))));
+  return choose(lessThan(a ^ b, ivec4(0)), -size, size);
+}
+
+uvec4 remainder(uvec4 a, uvec4 b) {
+  return choose(equal(b, uvec4(0)), b, a - quotient(a, b) * b);
+}
+ivec4 remainder(ivec4 a, ivec4 b) {
+  return choose(equal(b, ivec4(0)), b, a - quotient(a, b) * b);
+}
+
+ivec4 half_to_bits(vec4 x) {
+  uvec2 pairs = uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+  return ivec4((pairs.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu);
+}
+
+vec4 half_from_bits(ivec4 bits) {
+  uvec2 pairs = (uvec2(bits.xz) & 0xffffu) | (uvec2(bits.yw) << 16);
+  return vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y));
+}

@@ -1,0 +1,127 @@
+"""The back end: which emitter runs each kernel, and how launches and programs become routines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tensorweb.backends import kernels
+from tensorweb.backends.interface import Backend, Launch, Layouts, Program, Recipe, Replay
+from tensorweb.backends.webgl.context import Context, WebglStorage
+from tensorweb.backends.webgl.planners import PLANNERS
+from tensorweb.backends.webgl.routine import Argument, Emitter, Routine, Run, Scalars
+from tensorweb.backends.webgl.textures import format_of
+from tensorweb.backends.webgl.views import Block, View
+from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType, Number
+from tensorweb.core.storage import Array, Storage
+
+_SOFTWARE_RENDERERS = ("swiftshader", "llvmpipe", "softpipe", "software", "basic render")
+
+
+class WebglLaunch:
+    """A planned kernel. Its routine is written once the offsets and storage sizes are known."""
+
+    def __init__(self, context: Context, emit: Emitter, outputs: Layouts, inputs: Layouts) -> None:
+        self.context = context
+        self._emit = emit
+        self._written = len(outputs)
+        self.layouts = outputs + inputs
+        self._count = len(self.layouts)
+
+    def __call__(self, *operands: Any) -> None:
+        handles, places = [], []
+        for array in operands[: self._count]:
+            storage = array._storage
+            handles.append(storage.handle)
+            places += storage.size, array._offset
+        scalars = operands[self._count :]
+        _launch_routine(self, len(scalars), *places)(handles, scalars)
+
+    def emit(self, routine: Routine, places: Sequence[tuple[Block, int]], scalars: Scalars) -> None:
+        views = [
+            View(block, layout.shape, layout.strides, offset)
+            for layout, (block, offset) in zip(self.layouts, places, strict=True)
+        ]
+        self._emit(routine, views[: self._written], views[self._written :], scalars)
+
+
+@lru_cache(maxsize=4096)
+def _launch_routine(launch: WebglLaunch, scalar_count: int, *places: int) -> Run:
+    """The routine of a launch, given each operand's storage size and offset in turn."""
+    sizes, offsets = places[::2], places[1::2]
+    storages = [(layout.dtype, size) for layout, size in zip(launch.layouts, sizes, strict=True)]
+    routine = Routine(launch.context, storages)
+    arguments = [Argument(number) for number in range(scalar_count)]
+    launch.emit(routine, list(zip(routine.external, offsets, strict=True)), arguments)
+    return routine.finish()
+
+
+class WebglBackend(Backend):
+    def __init__(self) -> None:
+        self.context = Context()
+        self._allocator = lru_cache(maxsize=256)(self.context.allocator)
+
+    def allocator(self, dtype: DType, size: int) -> Callable[[], WebglStorage]:
+        return self._allocator(dtype, size)
+
+    def upload(self, values: np.ndarray) -> Storage:
+        storage = self.allocator(dtypes.from_numpy(values.dtype), values.size)()
+        self.context.upload(storage, values)
+        return storage
+
+    def download(self, array: Array) -> np.ndarray:
+        return self.context.download(array._storage, array._offset, array._layout.size)
+
+    def allocated_bytes(self) -> int:
+        return WebglStorage.allocated
+
+    def synchronize(self) -> None:
+        self.context.check_status(always_wait=True)
+
+    def info(self) -> dict[str, Any]:
+        context = self.context
+        counts = context.bridge.counts()
+        return {
+            "renderer": context.renderer,
+            "hardware": not any(name in context.renderer.lower() for name in _SOFTWARE_RENDERERS),
+            "max_texture_size": context.limits.texture_size,
+            "draw_buffers": context.limits.draw_buffers,
+            "textures": counts.surfaces,
+            "texture_bytes": counts.bytes,
+            "idle_textures": counts.idleSurfaces,
+            "shaders": counts.shaders,
+        }
+
+    def plan(
+        self, kernel: kernels.Kernel, outputs: Layouts, inputs: Layouts
+    ) -> Launch | Recipe | None:
+        for layout in outputs + inputs:
+            format_of(layout.dtype)  # refuses float64
+        planner = PLANNERS.get(type(kernel))
+        planned = planner and planner(kernel, outputs, inputs, self.context.limits)
+        if planned is None or isinstance(planned, Recipe):
+            return planned
+        return WebglLaunch(self.context, planned, outputs, inputs)
+
+    def link(self, program: Program) -> Replay:
+        @lru_cache(maxsize=4)
+        def routine_for(scalar_count: int, *sizes: int) -> Run:
+            buffers = program.buffers
+            routine = Routine(self.context, [(buffers[n].dtype, size) for n, size in enumerate(sizes)])
+            blocks = routine.external + [routine.block(*buffer) for buffer in buffers[len(sizes) :]]
+            scalars = [*program.constants, *map(Argument, range(scalar_count))]
+            for plan, places, numbers in program.steps:
+                assert isinstance(plan.launch, WebglLaunch)
+                found = [(blocks[buffer], offset) for buffer, offset in places]
+                plan.launch.emit(routine, found, [scalars[number] for number in numbers])
+            return routine.finish()
+
+        def replay(external: Sequence[Any], varying: Sequence[Number]) -> None:
+            run = routine_for(len(varying), *[storage.size for storage in external])
+            run([storage.handle for storage in external], varying)
+
+        return replay

@@ -1,0 +1,44 @@
+"""The shared GLSL functions in shaders/. A shader gets only those it calls, to compile quickly."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from tensorweb.core.bridge import read_shader
+
+# A function comes after those it calls. Blank lines part functions, but not their overloads.
+_FILES = ("numbers.glsl", "long.glsl", "fetch.glsl")
+
+# Phones give floats, integers and samplers few bits unless they are told otherwise.
+_HEADER = "#version 300 es\n" + "".join(
+    f"precision highp {kind};\n"
+    for kind in ("float", "int", "sampler2D", "isampler2D", "usampler2D")
+)
+
+_NAME = re.compile(r"\w+")
+
+
+@lru_cache(maxsize=32)
+def template(name: str) -> str:
+    """A file of shaders/, without its comments."""
+    return re.sub(r" *//.*\n", "", read_shader(name))
+
+
+@lru_cache(maxsize=1)
+def _definitions() -> list[tuple[str, set[str], str]]:
+    """Each function's name, the names that it mentions, and its text; callers first."""
+    texts = [text for name in _FILES for text in template(name).strip().split("\n\n")]
+    return [(_NAME.findall(text)[1], set(_NAME.findall(text)), text) for text in reversed(texts)]
+
+
+@lru_cache(maxsize=1024)
+def complete(body: str) -> str:
+    """The source of a shader, from its own declarations and functions."""
+    mentioned = set(_NAME.findall(body))
+    texts = [body]
+    for name, mentions, text in _definitions():
+        if name in mentioned:
+            mentioned |= mentions
+            texts.append(text)
+    return _HEADER + "\n".join(reversed(texts))

@@ -1,0 +1,225 @@
+"""The Reduce family in stages, and the plain Matmul, which is a sum of products.
+
+A fragment folds a stretch of the reduced axes for four outputs. A long reduction leaves partial
+results for a further stage, which keeps the GPU full and float sums accurate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+
+from tensorweb.backends import kernels
+from tensorweb.backends.webgl.addressing import coordinates, distance, locate
+from tensorweb.backends.webgl.formulas import literal, type_of
+from tensorweb.backends.webgl.maps import computed, emit_map, operands_of, with_position
+from tensorweb.backends.webgl.routine import Routine, Scalars
+from tensorweb.backends.webgl.shader import Shader
+from tensorweb.backends.webgl.textures import divide_up
+from tensorweb.backends.webgl.views import View, counter
+from tensorweb.backends.webgl.writes import whole
+from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType
+from tensorweb.core.shapes import dense_strides, merge_axes
+from tensorweb.formula.expression import (
+    Expr,
+    apply,
+    cast,
+    eq,
+    ne,
+    operand,
+    substitute,
+    where,
+    widen,
+)
+
+_BUSY_FRAGMENTS = 16384  # enough to fill a GPU
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 64, 2048
+_MOST_LANE_OUTPUTS = 2**20  # folding by lanes needs four partial results for each
+
+_PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
+
+
+def combined(combine: str, dtype: DType) -> Expr:
+    """The formula that combines operands 0 and 1."""
+    return apply(_PRIMITIVES[combine], operand(0, dtype), operand(1, dtype))
+
+
+def emit_reduce(
+    routine: Routine,
+    kernel: kernels.Reduce,
+    output: View,
+    inputs: Sequence[View],
+    scalars: Scalars = (),
+) -> None:
+    main, rest = inputs[: kernel.arity], inputs[kernel.arity :]
+    (before,), main = with_position([kernel.before], main, main[0].shape)
+    if len(operands_of(before)) > routine.limits.samplers - 2:
+        before, main = operand(0, before.dtype), [computed(routine, before, main, scalars)]
+    kernel = kernel._replace(before=before, arity=len(main))
+    if kernel.combine.startswith("arg"):
+        kernel, main = _as_least_index(routine, kernel, main, scalars)
+
+    kept = [axis for axis in output.order if axis not in kernel.axes]
+    # The first input decides the order in which the reduced axes are walked.
+    reduced = [axis for axis in main[0].order if axis in kernel.axes]
+    main = [view.along(kept + reduced) for view in main]
+    free = routine.limits.samplers - len(operands_of(kernel.before))
+    dtype = kernel.before.dtype
+    with (
+        whole(routine, [output]) as (drawn,),
+        fitted_tail(routine, kernel.tail, dtype, drawn, rest, scalars, free) as (tail, drawn),
+    ):
+        rest = [view.along(kept) for view in rest]
+        _fold(routine, kernel._replace(tail=tail), drawn.along(kept), main, rest, scalars)
+
+
+def reduced(
+    routine: Routine,
+    combine: str,
+    axes: Sequence[int],
+    before: Expr,
+    inputs: Sequence[View],
+    scalars: Scalars = (),
+    tail: Expr | None = None,
+) -> View:
+    """A reduction in a new temporary, in which `axes` have size 1."""
+    tail = operand(0, before.dtype) if tail is None else tail
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(inputs[0].shape))
+    result = routine.scratch(tail.dtype, shape, inputs[0].order)
+    kernel = kernels.Reduce(combine, tuple(axes), len(inputs), before, tail)
+    emit_reduce(routine, kernel, result, inputs, scalars)
+    return result
+
+
+@contextmanager
+def fitted_tail(
+    routine: Routine,
+    tail: Expr,
+    dtype: DType,
+    output: View,
+    rest: Sequence[View],
+    scalars: Scalars,
+    samplers: int,
+) -> Iterator[tuple[Expr, View]]:
+    """A tail that needs at most `samplers`, and where to draw it, for a main result in `dtype`.
+
+    A tail that needs more runs on its own when the block ends.
+    """
+    if sum(number > 0 for number in operands_of(tail)) <= samplers:
+        yield tail, output
+    else:
+        result = routine.scratch(dtype, output.shape, output.order)
+        yield operand(0, dtype), result
+        emit_map(routine, [tail], [output], [result, *rest], scalars)
+
+
+def _as_least_index(
+    routine: Routine, kernel: kernels.Reduce, main: list[View], scalars: Scalars
+) -> tuple[kernels.Reduce, list[View]]:
+    """An arg-reduction as the least index at which the winning value stands."""
+    value, shape = kernel.before, main[0].shape
+    best = reduced(routine, kernel.combine.removeprefix("arg"), kernel.axes, value, main, scalars)
+    wins = eq(value, operand(len(main), value.dtype)) | ne(value, value)
+    index = where(wins, operand(len(main) + 1, dtypes.int32), dtypes.int32.limits()[1])
+    widened = {operand(0, dtypes.int64): cast(operand(0, dtypes.int32), dtypes.int64)}
+    main = [*main, best.spread(shape), counter(shape, sorted(kernel.axes))]
+    tail = substitute(kernel.tail, widened)
+    return kernels.Reduce("min", kernel.axes, len(main), index, tail), main
+
+
+def _fold(
+    routine: Routine,
+    kernel: kernels.Reduce,
+    output: View,
+    main: Sequence[View],
+    rest: Sequence[View],
+    scalars: Scalars,
+) -> None:
+    """Reduce the axes of `main` that follow those of the contiguous `output`."""
+    numbers, dtype, rank = operands_of(kernel.before), kernel.before.dtype, len(output.shape)
+    views = [main[number] for number in numbers]
+    lengths, steps = merge_axes(main[0].shape[rank:], *[view.strides[rank:] for view in views])
+    views = [view.along(range(rank)) for view in views]
+    by_lanes = output.size <= _MOST_LANE_OUTPUTS and _suits_lanes(views, lengths, steps)
+    if by_lanes:
+        # Neighbours along the reduced axis share a texel, so each lane folds every fourth one.
+        pairs = zip(views, steps, strict=True)
+        views = [v.restrided((*v.shape, 4), (*v.strides, step[-1])) for v, step in pairs]
+        lengths = (*lengths[:-1], lengths[-1] // 4)
+        steps = [(*step[:-1], 4 * step[-1]) for step in steps]
+
+    length, groups = prod(lengths), output.size if by_lanes else divide_up(output.size, 4)
+    stretch = min(max(length * groups // _BUSY_FRAGMENTS, _SHORTEST_STRETCH), _LONGEST_STRETCH)
+    stretches = 1 if length <= 2 * stretch else divide_up(length, stretch)
+    stretch = divide_up(length, stretches)
+    is_last = stretches == 1 and not by_lanes
+    target = output.memory if is_last else routine.block(dtype, 4 * groups * stretches)
+
+    shader = Shader(routine, [target], scalars)
+    first, start, end = "first", "0", shader.uniform(length)
+    if not is_last:
+        part, first = coordinates(shader, "first", (stretches, 4 * groups))
+        start = shader.let("int", f"{part} * {shader.uniform(stretch)}")
+        end = shader.let("int", f"min({start} + {shader.uniform(stretch)}, {end})")
+    readers = locate(shader, views, first, steps)
+    identity = kernels.identity_of(kernel.combine, dtype).value
+    total = shader.let(type_of(dtype), literal(identity, dtype))
+    with shader.scope(f"for (int index = {start}; index < {end}; index++)"):
+        at = coordinates(shader, "index", lengths)
+        operands = {
+            number: reader.load(distance(shader, at, step))
+            for number, reader, step in zip(numbers, readers, steps, strict=True)
+        }
+        term = shader.apply(kernel.before, operands)
+        shader.line(f"{total} = {shader.apply(combined(kernel.combine, dtype), [total, term])};")
+    shader.store(0, apply_tail(shader, kernel.tail, total, rest) if is_last else total)
+    shader.draw(fetches=4 * stretch * len(views))
+
+    if not is_last:
+        lanes = 4 if by_lanes else 1
+        strides = (*[lanes * step for step in dense_strides(output.shape)], 4 * groups, 1)
+        partial = View(target, (*output.shape, stretches, lanes), strides)
+        _fold(routine, kernel._replace(before=operand(0, dtype)), output, [partial], rest, scalars)
+
+
+def _suits_lanes(views: Sequence[View], lengths: Sequence[int], steps: Sequence[Sequence[int]]) -> bool:
+    """Whether the last reduced axis runs through whole texels, far enough to pay for a stage."""
+    if prod(lengths) < 32 or lengths[-1] % 4:
+        return False
+    runs = [
+        step[-1] == 1
+        and not any(value % 4 for value in (view.offset, *step[:-1], *view.spread(view.shape).strides))
+        for view, step in zip(views, steps, strict=True)
+        if view.block and step[-1]
+    ]
+    return bool(runs) and all(runs)
+
+
+def apply_tail(shader: Shader, tail: Expr, result: str, rest: Sequence[View]) -> str:
+    """An expression for a tail, whose further inputs have their axes in the target's order."""
+    numbers = [number for number in operands_of(tail) if number]
+    readers = locate(shader, [rest[number - 1] for number in numbers])
+    operands = {number: reader.load() for number, reader in zip(numbers, readers, strict=True)}
+    return shader.apply(tail, {0: result, **operands})
+
+
+def emit_plain_matmul(
+    routine: Routine,
+    kernel: kernels.Matmul,
+    output: View,
+    inputs: Sequence[View],
+    scalars: Scalars,
+) -> None:
+    left, right, *rest = inputs
+    rank = len(output.shape)
+    shape, batch = (*output.shape, left.shape[-1]), range(rank - 2)
+    factors = [
+        left.spread(shape, (*batch, rank - 2, rank)),
+        right.spread(shape, (*batch, rank, rank - 1)),
+    ]
+    product = widen(operand(0, left.dtype)) * widen(operand(1, right.dtype))
+    output, *rest = [view.spread((*output.shape, 1), range(rank)) for view in (output, *rest)]
+    summed = kernels.Reduce("sum", (rank,), 2, product, kernel.tail)
+    emit_reduce(routine, summed, output, [*factors, *rest], scalars)
