@@ -76,3 +76,8 @@ vec4 half_from_bits(ivec4 bits) {
   uvec2 pairs = (uvec2(bits.xz) & 0xffffu) | (uvec2(bits.yw) << 16);
   return vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y));
 }
+
+// The error of the GPU's own exp grows with |x|, to 1e-5 of a result that is tiny or huge.
+vec4 quick_exp(vec4 x) {
+  return nan_where(is_nan(x), exp(clamp(x, -100.0, 100.0)));
+}

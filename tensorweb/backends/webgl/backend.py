@@ -111,7 +111,9 @@ class WebglBackend(Backend):
         @lru_cache(maxsize=4)
         def routine_for(scalar_count: int, *sizes: int) -> Run:
             buffers = program.buffers
-            routine = Routine(self.context, [(buffers[n].dtype, size) for n, size in enumerate(sizes)])
+            routine = Routine(
+                self.context, [(buffers[n].dtype, size) for n, size in enumerate(sizes)]
+            )
             blocks = routine.external + [routine.block(*buffer) for buffer in buffers[len(sizes) :]]
             scalars = [*program.constants, *map(Argument, range(scalar_count))]
             for plan, places, numbers in program.steps:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +11,12 @@ import numpy as np
 from tensorweb.backends import kernels
 from tensorweb.backends.webgl.textures import Extent, Limits, divide_up, extent_of, per_texel
 from tensorweb.core import dtypes
-from tensorweb.core.bridge import load_bridge, read_shader
+from tensorweb.core.bridge import IN_PYODIDE, load_bridge, read_shader
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
 from tensorweb.core.storage import Storage
 
-if sys.platform != "emscripten":
+if not IN_PYODIDE:
     raise DeviceError("The webgl device needs a browser. Try `tensorweb run`, or the cpu device.")
 
 from pyodide.ffi import JsException, to_js

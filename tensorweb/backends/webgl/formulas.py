@@ -36,6 +36,7 @@ _FLOAT = _ARITHMETIC | {
     "trunc": "trunc({0})",
     "round": "roundEven({0})",
     "where": "mix({2}, {1}, {0})",
+    "quick_exp": "quick_exp({0})",
 }
 _INTEGER = _ARITHMETIC | {
     "div": "quotient({0}, {1})",
@@ -64,7 +65,7 @@ _BOOLEAN = {
 def _long_primitives(sign: str) -> dict[str, str]:
     less, divide = f"long_lt{sign}", f"long_div{sign}({{0}}, {{1}})"
     return {
-        **{op: f"long_{op}({{0}}, {{1}})" for op in "add sub mul and or xor shl eq".split()},
+        **{op: f"long_{op}({{0}}, {{1}})" for op in ["add", "sub", "mul", "and", "or", "xor", "shl", "eq"]},
         "neg": "long_neg({0})",
         "not": "long_not({0})",
         "abs": "long_abs_signed({0})" if sign else "{0}",
@@ -183,7 +184,7 @@ class Definition(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def define(*formulas: Expr) -> Definition:
-    roots = [expand(formula) for formula in formulas]
+    roots = [expand(formula, native=_FLOAT) for formula in formulas]
     parameters = (*leaves("operand", *roots), *leaves("scalar", *roots))
     names = {leaf: f"x{number}" for number, leaf in enumerate(parameters)}
     declared = [f"{type_of(leaf.dtype)} {name}" for leaf, name in names.items()]
@@ -197,4 +198,6 @@ def define(*formulas: Expr) -> Definition:
         declared.append(f"out {type_of(root.dtype)} y{number}")
         lines.append(f"y{number} = {names[root]};")
     body = "\n".join([*lines, f"return {names[roots[0]]};"])
-    return Definition(type_of(roots[0].dtype), f"({', '.join(declared)}) {{\n{body}\n}}", parameters)
+    return Definition(
+        type_of(roots[0].dtype), f"({', '.join(declared)}) {{\n{body}\n}}", parameters
+    )

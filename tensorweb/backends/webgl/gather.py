@@ -23,7 +23,9 @@ from tensorweb.core.dtypes import DType
 from tensorweb.formula.expression import Expr, cast, constant, eq, minimum, operand, scalar, where
 
 
-def emit_gather(routine: Routine, kernel: kernels.Gather, output: View, inputs: Sequence[View], scalars: Scalars) -> None:
+def emit_gather(
+    routine: Routine, kernel: kernels.Gather, output: View, inputs: Sequence[View], scalars: Scalars
+) -> None:
     source, *indices = inputs
     count, rank = kernel.indexed, len(output.shape)
     varying = [axis for axis in output.order if any(index.strides[axis] for index in indices)]

@@ -11,6 +11,7 @@ from tensorweb.backends.webgl.gather import emit_gather
 from tensorweb.backends.webgl.maps import emit_map
 from tensorweb.backends.webgl.reductions import emit_plain_matmul, emit_reduce
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
+from tensorweb.backends.webgl.rows import emit_normalize, emit_scan, emit_softmax, emit_sort
 from tensorweb.backends.webgl.scatter import emit_scatter
 from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View
@@ -32,10 +33,23 @@ def _plan_map(kernel: kernels.Map, *unused: Any) -> Emitter:
     return lambda routine, *operands: emit_map(routine, kernel.formulas, *operands)
 
 
+def _plan_sort(
+    kernel: kernels.Sort, outputs: Layouts, inputs: Layouts, limits: Limits
+) -> Emitter | None:
+    """Each element takes a texel, with a 32-bit key."""
+    if inputs[0].dtype.itemsize > 4 or inputs[0].size > limits.texture_size**2:
+        return None
+    return lambda routine, outputs, inputs, scalars: emit_sort(routine, kernel, outputs, inputs)
+
+
 PLANNERS: dict[type, Planner] = {
     kernels.Map: _plan_map,
     kernels.Reduce: always(emit_reduce),
     kernels.Matmul: always(emit_plain_matmul),
     kernels.Gather: always(emit_gather),
     kernels.Scatter: always(emit_scatter),
+    kernels.Softmax: always(emit_softmax),
+    kernels.Normalize: always(emit_normalize),
+    kernels.Scan: always(emit_scan),
+    kernels.Sort: _plan_sort,
 }

@@ -184,13 +184,17 @@ def _fold(
         _fold(routine, kernel._replace(before=operand(0, dtype)), output, [partial], rest, scalars)
 
 
-def _suits_lanes(views: Sequence[View], lengths: Sequence[int], steps: Sequence[Sequence[int]]) -> bool:
+def _suits_lanes(
+    views: Sequence[View], lengths: Sequence[int], steps: Sequence[Sequence[int]]
+) -> bool:
     """Whether the last reduced axis runs through whole texels, far enough to pay for a stage."""
     if prod(lengths) < 32 or lengths[-1] % 4:
         return False
     runs = [
         step[-1] == 1
-        and not any(value % 4 for value in (view.offset, *step[:-1], *view.spread(view.shape).strides))
+        and not any(
+            value % 4 for value in (view.offset, *step[:-1], *view.spread(view.shape).strides)
+        )
         for view, step in zip(views, steps, strict=True)
         if view.block and step[-1]
     ]

@@ -34,7 +34,11 @@ _LEVEL_BITS = 7
 
 
 def emit_scatter(
-    routine: Routine, kernel: kernels.Scatter, target: View, inputs: Sequence[View], scalars: Scalars
+    routine: Routine,
+    kernel: kernels.Scatter,
+    target: View,
+    inputs: Sequence[View],
+    scalars: Scalars,
 ) -> None:
     values, *indices = inputs
     count = kernel.indexed
@@ -57,7 +61,9 @@ def emit_scatter(
         scatter.sort()
 
 
-def _with_one_rival_axis(routine: Routine, values: View, rows: list[int], rivals: list[int]) -> View:
+def _with_one_rival_axis(
+    routine: Routine, values: View, rows: list[int], rivals: list[int]
+) -> View:
     span = slice(len(rows), len(rows) + len(rivals))
     sizes, (steps,) = merge_axes(values.shape[span], values.strides[span])
     if len(sizes) > 1:
@@ -107,7 +113,7 @@ class _Scatter:
         keys, origins = sorted_rows(routine, self.keys)
         ordered = routine.scratch(values.dtype, values.shape)
         origins, step = origins.spread(values.shape, range(axis + 1)), values.strides[axis]
-        take(routine, ordered, _at_first(values, axis), origins, [step], step)
+        take(routine, ordered, values.at_first(axis), origins, [step], step)
 
         by_key = counter(self.target.shape[: self.rows.start])
         starts = run_starts(routine, keys, by_key.size)
@@ -169,8 +175,3 @@ class _Scatter:
                 )
             shader.store(0, shader.apply(cast(operand(0, dtype), target.dtype), [total]))
             shader.draw(fetches=len(levels) << _LEVEL_BITS)
-
-
-def _at_first(view: View, axis: int) -> View:
-    """The view with index 0 of an axis repeated along it."""
-    return view._replace(strides=(*view.strides[:axis], 0, *view.strides[axis + 1 :]))

@@ -68,6 +68,10 @@ class View(NamedTuple):
         shape, strides = [self.shape[a] for a in axes], [self.strides[a] for a in axes]
         return View(self.block, tuple(shape), tuple(strides), self.offset)
 
+    def at_first(self, axis: int) -> View:
+        """With index 0 of an axis repeated along it."""
+        return self._replace(strides=(*self.strides[:axis], 0, *self.strides[axis + 1 :]))
+
     def restrided(self, shape: Sequence[int], strides: Sequence[int] | None = None) -> View:
         """Another shape from the same offset; contiguous unless strides are given."""
         steps = dense_strides(shape) if strides is None else tuple(strides)

@@ -22,9 +22,7 @@ def whole(routine: Routine, outputs: Sequence[View], defer: bool = False) -> Ite
     Unless `defer`, an output that is whole stands for itself.
     """
     drawn = [
-        view
-        if view.is_whole and not defer
-        else routine.scratch(view.dtype, view.shape, view.order)
+        view if view.is_whole and not defer else routine.scratch(view.dtype, view.shape, view.order)
         for view in outputs
     ]
     yield drawn
