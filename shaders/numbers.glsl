@@ -79,5 +79,5 @@ vec4 half_from_bits(ivec4 bits) {
 
 // The error of the GPU's own exp grows with |x|, to 1e-5 of a result that is tiny or huge.
 vec4 quick_exp(vec4 x) {
-  return nan_where(is_nan(x), exp(clamp(x, -100.0, 100.0)));
+  return nan_where(is_nan(x), exp(clamp(x, -120.0, 120.0)));
 }

@@ -33,7 +33,8 @@ class WebglLaunch:
         self._count = len(self.layouts)
 
     def __call__(self, *operands: Any) -> None:
-        handles, places = [], []
+        handles: list[int] = []
+        places: list[int] = []
         for array in operands[: self._count]:
             storage = array._storage
             handles.append(storage.handle)

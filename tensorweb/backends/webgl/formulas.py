@@ -63,9 +63,10 @@ _BOOLEAN = {
 
 
 def _long_primitives(sign: str) -> dict[str, str]:
+    signless = ("add", "sub", "mul", "and", "or", "xor", "shl", "eq")
     less, divide = f"long_lt{sign}", f"long_div{sign}({{0}}, {{1}})"
     return {
-        **{op: f"long_{op}({{0}}, {{1}})" for op in ["add", "sub", "mul", "and", "or", "xor", "shl", "eq"]},
+        **{op: f"long_{op}({{0}}, {{1}})" for op in signless},
         "neg": "long_neg({0})",
         "not": "long_not({0})",
         "abs": "long_abs_signed({0})" if sign else "{0}",

@@ -60,7 +60,7 @@ class Routine:
         return self._blocks[-1]
 
     def scratch(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> View:
-        """The whole of a new temporary block. `order` lists the axes from outermost to innermost."""
+        """A whole new temporary block. `order` lists the axes from outermost to innermost."""
         return View(self.block(dtype, prod(shape)), shape, dense_strides(shape, order))
 
     def argument(self, argument: Argument, dtype: DType, word: int) -> int:
