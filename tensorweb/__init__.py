@@ -45,7 +45,10 @@ _DTYPE_ALIASES = {
 }
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "download": "serialization.download:download",
+    "safetensors": "serialization.safetensors",
+}
 
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
