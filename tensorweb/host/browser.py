@@ -2,7 +2,6 @@
 
 import base64
 import inspect
-import io
 import os
 import pickle
 import shutil
@@ -19,6 +18,7 @@ from tensorweb.host import HostError, guest
 from tensorweb.host.runtime import runtime_files
 from tensorweb.host.server import ISOLATION_HEADERS, Server
 from tensorweb.host.shipping import pickle_call
+from tensorweb.host.site import belongs_to_tools
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, ConsoleMessage, Playwright
@@ -31,7 +31,6 @@ CHROMIUM_FLAGS = [
 ]
 STRICT_CSP = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"
 PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
-UNMOUNTED_FOLDERS = ("__pycache__", "node_modules")
 
 
 def launch_chromium(playwright: "Playwright", **options: Any) -> "Browser":
@@ -41,7 +40,7 @@ def launch_chromium(playwright: "Playwright", **options: Any) -> "Browser":
     program = os.environ.get("TENSORWEB_CHROMIUM") or on_path or playwright.chromium.executable_path
     if not Path(program).exists():
         raise HostError("found no Chromium: put one on PATH, or run `playwright install chromium`")
-    defaults = {"executable_path": program, "args": CHROMIUM_FLAGS, "timeout": 0}
+    defaults: dict[str, Any] = {"executable_path": program, "args": CHROMIUM_FLAGS, "timeout": 0}
     return playwright.chromium.launch(**defaults | options)
 
 
@@ -126,7 +125,7 @@ class BrowserPage:
         if packages & {"pytest", "_pytest"} and not self._has_pytest:
             self._lend_pytest()
         reply = self._drive("answer", base64.b64encode(request).decode())
-        result, failure = pickle.load(io.BytesIO(base64.b64decode(reply)))
+        result, failure = pickle.loads(base64.b64decode(reply))
         if failure:
             lineage, message, report = failure
             raise _rebuild_error(lineage, message) from PageTraceback(f"\n{report}")
@@ -151,7 +150,7 @@ class BrowserPage:
     def mount(self, path: str | os.PathLike[str], at: str | None = None) -> str:
         """Copies a file or folder into the page, and returns its path there: by default the same.
 
-        Hidden folders, `node_modules` and `__pycache__` are left out.
+        Hidden folders, environments, `node_modules` and `__pycache__` are left out.
         """
         source = Path(os.path.abspath(path))
         if not source.exists():
@@ -160,7 +159,7 @@ class BrowserPage:
         urls = {target.as_posix(): self.serve(source)} if source.is_file() else {}
         folders = [target.parent.as_posix()]
         for parent, children, names in os.walk(source):
-            children[:] = [c for c in children if c[0] != "." and c not in UNMOUNTED_FOLDERS]
+            children[:] = [name for name in children if not belongs_to_tools(Path(parent, name))]
             folder = target / Path(parent).relative_to(source)
             folders.append(folder.as_posix())
             files = filter(Path.is_file, (Path(parent, name) for name in names))

@@ -3,15 +3,17 @@
 import base64
 import hashlib
 import io
-import os
+import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tensorweb.host import HostError
+from tensorweb.serialization.files import cache_folder
 
 PYODIDE_PLATFORM = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
 
@@ -21,7 +23,7 @@ def cached(name: str, fill: Callable[[Path], object]) -> Path:
 
     It appears by a rename, so neither an interruption nor a concurrent run sees half of it.
     """
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorweb"
+    root = Path(cache_folder())
     folder = root / name
     if not folder.exists():
         root.mkdir(parents=True, exist_ok=True)
@@ -38,12 +40,15 @@ def cached(name: str, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
-def run_tool(*command: str | Path, cwd: Path | None = None) -> None:
-    """Runs a program, whose output is shown only if it fails."""
+def run_tool(*command: str | Path, **options: Any) -> str:
+    """Runs a program and returns its output, which the user sees only if it fails."""
+    program = shutil.which(command[0])
+    if not program:
+        raise HostError(f"this needs `{command[0]}`, which is not on PATH")
     try:
-        subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True)
-    except FileNotFoundError:
-        raise HostError(f"this needs `{command[0]}`, which is not on PATH") from None
+        return subprocess.run(
+            [program, *command[1:]], check=True, capture_output=True, text=True, **options
+        ).stdout
     except subprocess.CalledProcessError as error:
         line = " ".join(map(str, command))
         raise HostError(f"`{line}` failed:\n{error.stdout}{error.stderr}") from None
@@ -70,7 +75,8 @@ def npm_package(spec: str, integrity: str) -> Path:
         digest = base64.b64encode(hashlib.sha512(content).digest()).decode()
         _check(spec, f"sha512-{digest}", integrity)
         with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-            tar.extractall(folder, filter="data")
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
+            tar.extractall(folder)
 
     (package,) = cached(f"npm-{spec.replace('/', '-')}", fill).iterdir()
     return package
@@ -94,7 +100,10 @@ def hugging_face_file(repository: str, name: str, sha256: str | None = None) -> 
     def fill(folder: Path) -> None:
         from huggingface_hub import hf_hub_download
 
-        path = Path(hf_hub_download(repository, name, local_dir=folder))
+        try:
+            path = Path(hf_hub_download(repository, name, local_dir=folder))
+        except Exception as error:  # its HTTP client's errors share no other base
+            raise HostError(f"cannot fetch {name} of {repository}: {error}") from None
         if sha256:
             _check_sha256(path, sha256)
 

@@ -131,10 +131,24 @@ async def fetch_files(urls: dict[str, str], folders: list[str]) -> None:
     invalidate_caches()
 
 
+def file_stamps(paths: list[str]) -> dict[str, tuple[int, int, int]]:
+    """For each file at or under the paths, numbers that change when it is written."""
+    files = [path for path in paths if os.path.isfile(path)]
+    for parent, _, names in (entry for path in paths for entry in os.walk(path)):
+        files += [os.path.join(parent, name) for name in names if "__pycache__" not in parent]
+    statuses = {file: os.stat(file) for file in files}
+    return {file: (s.st_ino, s.st_mtime_ns, s.st_size) for file, s in statuses.items()}
+
+
+def read_file(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def _format_error(error: BaseException) -> str:
     """The traceback, from the first frame that is not this file's or Pyodide's."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "_pyodide._base"):
+    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "_pyodide._base"):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
 

@@ -16,16 +16,14 @@ ISOLATION_HEADERS = {
 }
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") and name not in (".well-known", ".nojekyll")
+
+
 def is_public(path: Path, folder: Path) -> bool:
     """Whether a path lies in the folder, links followed, and under no hidden name such as .git."""
     real, root = path.resolve(), folder.resolve()
-    if not real.is_relative_to(root):
-        return False
-    parts = real.relative_to(root).parts
-    return not any(part.startswith(".") and part not in _PUBLIC_DOT_NAMES for part in parts)
-
-
-_PUBLIC_DOT_NAMES = (".well-known", ".nojekyll")
+    return real.is_relative_to(root) and not any(map(is_hidden, real.relative_to(root).parts))
 
 
 class Server(ThreadingHTTPServer):
@@ -97,17 +95,22 @@ class _Handler(SimpleHTTPRequestHandler):
                 self.send_header("Location", f"/{quote(path.lstrip('/'))}/")
                 self.end_headers()
                 return None
-            body = _open(found)
+            body, tag = _open(found)
         except (OSError, ValueError, RuntimeError):  # also a NUL in the name, or a loop of links
             self.send_error(HTTPStatus.NOT_FOUND)
             return None
-        self.send_response(HTTPStatus.OK)
+        unchanged = self.headers["If-None-Match"] == tag
+        self.send_response(HTTPStatus.NOT_MODIFIED if unchanged else HTTPStatus.OK)
+        self.send_header("ETag", tag)
         self.send_header("Content-Type", self.guess_type(path))
         self.send_header("Content-Length", str(body.seek(0, io.SEEK_END)))
         self.send_header("Cache-Control", "no-cache")
         for name, value in self.server.extra_headers.items():
             self.send_header(name, value)
         self.end_headers()
+        if unchanged:
+            body.close()
+            return None
         body.seek(0)
         return body
 
@@ -115,7 +118,11 @@ class _Handler(SimpleHTTPRequestHandler):
         """Requests are not logged: the terminal belongs to the page's own output."""
 
 
-def _open(found: bytes | Path | None) -> BinaryIO:
-    if found is None:
+def _open(found: bytes | Path | None) -> tuple[BinaryIO, str]:
+    """The content, and a tag that changes with it."""
+    if isinstance(found, bytes):
+        return io.BytesIO(found), f'"{hash(found)}"'
+    if found is None or not found.is_file():
         raise FileNotFoundError
-    return io.BytesIO(found) if isinstance(found, bytes) else found.open("rb")
+    status = found.stat()
+    return found.open("rb"), f'"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"'
