@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tensorweb.autograd.variable import Variable
-from tensorweb.backends.dispatch import allocator_for
+from tensorweb.backends.dispatch import allocator_for, watch
 from tensorweb.core.devices import CPU, WEBGL
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, wrap_axis
@@ -100,7 +100,9 @@ class Tensor(Variable):
     @staticmethod
     def _new(layout: Layout) -> Tensor:
         """A tensor with this layout and any contents."""
-        return wrap(allocator_for(layout)(), layout)
+        if watch.current is None:
+            return wrap(allocator_for(layout)(), layout)
+        return wrap(watch.current.allocate(layout), layout)
 
 
 _blank = object.__new__

@@ -28,6 +28,9 @@ class Watcher:
     Each method does the work itself, so an override calls it to go ahead.
     """
 
+    def allocate(self, layout: Layout) -> Storage:
+        return allocator_for(layout)()
+
     def launch(self, plan: Plan, operands: tuple[Any, ...]) -> None:
         plan.launch(*operands)
 
@@ -36,6 +39,13 @@ class Watcher:
 
     def download(self, array: Array) -> np.ndarray:
         return backend_of(array._layout.device).download(array)
+
+    def transfer(self, source: Array, layout: Layout) -> Storage:
+        # Values cross in the target's order, and are cast on the host, which has every dtype.
+        ordered = view_of(source._storage, source._layout.permuted(layout.order), source._offset)
+        with np.errstate(all="ignore"):
+            values = download(ordered).astype(layout.dtype.numpy, copy=False)
+        return upload(values, layout.device)
 
     def expose(self, array: Array) -> None:
         """numpy is about to get a `cpu` array's memory, and may read or write it at any time."""
@@ -140,7 +150,7 @@ def allocator_for(layout: Layout) -> Callable[[], Storage]:
 
 def allocate(layout: Layout) -> Array:
     """A new array with any contents."""
-    return view_of(allocator_for(layout)(), layout)
+    return view_of(watcher().allocate(layout), layout)
 
 
 def copy_as(source: Array, layout: Layout) -> Array:
@@ -163,6 +173,11 @@ def download(array: Array) -> np.ndarray:
     if not layout.is_contiguous:
         array = copy_as(array, layout.restrided(layout.shape))
     return watcher().download(array).reshape(layout.shape)
+
+
+def transfer(source: Array, layout: Layout) -> Storage:
+    """A storage with a non-empty array's values, in a dense layout on another device."""
+    return watcher().transfer(source, layout)
 
 
 def runtime_scalars(produce: Callable[[], tuple[Number, ...]]) -> tuple[Number, ...]:

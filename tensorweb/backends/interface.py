@@ -101,6 +101,9 @@ Replay = Callable[[Sequence[Storage], Sequence[Number]], None]
 class Backend(ABC):
     """Memory and kernels on one device. The constructor raises DeviceError if it is missing."""
 
+    # Whether compiled programs should keep the images between layers channels-last.
+    prefers_channels_last = True
+
     @abstractmethod
     def allocator(self, dtype: DType, size: int) -> Callable[[], Storage]:
         """A quick function that makes storages of `size` elements (maybe 0), with any contents."""

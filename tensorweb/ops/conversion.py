@@ -15,7 +15,7 @@ from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, dense_strides
-from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.launch import compute
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new, wrap
 
@@ -54,11 +54,7 @@ def _copy(title: str, source: Tensor, layout: Layout) -> Tensor:
     elif not layout.size:
         result = new(layout)
     else:
-        # Values cross in the target's order, and are cast on the host, which has every dtype.
-        values = dispatch.download(seen_as(source, source._layout.permuted(layout.order)))
-        with np.errstate(all="ignore"):
-            values = values.astype(layout.dtype.numpy, copy=False)
-        result = wrap(dispatch.upload(values, layout.device), layout)
+        result = wrap(dispatch.transfer(source, layout), layout)
     return record(title, result, (source, lambda grad: grad))
 
 

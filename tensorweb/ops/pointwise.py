@@ -24,7 +24,7 @@ from tensorweb.core.shapes import broadcast_shapes, dense_strides, memory_order
 from tensorweb.formula.derivative import gradient
 from tensorweb.formula.expression import Expr, cast, leaves, operand, scalar, substitute, widen
 from tensorweb.ops.launch import common_device, from_host, move
-from tensorweb.tensor import Tensor, wrap
+from tensorweb.tensor import Tensor, new, wrap
 
 Operand = Tensor | Number
 
@@ -117,8 +117,12 @@ class _Call:
         self.order: list[int] | None = None  # puts the caller's tensors before its numbers
 
     def run(self, operands: Sequence[Any]) -> Tensor:
-        result = wrap(self.allocate(), self.layout)
-        launch(self.plan, result, *operands)
+        if watch.current is None:
+            result = wrap(self.allocate(), self.layout)
+            self.launch(result, *operands)
+        else:
+            result = new(self.layout)
+            launch(self.plan, result, *operands)
         if is_grad_enabled():
             self._record(result, operands)
         return result
@@ -255,7 +259,7 @@ class Pointwise:
             adapted[0] = from_host(np.array(adapted[0], dtype.numpy), device)
         if into is not None and into.device is not device:
             return into._assign(self(*adapted))
-        if all(new is old for new, old in zip(adapted, operands, strict=True)):
+        if all(after is before for after, before in zip(adapted, operands, strict=True)):
             return None
         return self(*adapted, into=into)
 

@@ -120,6 +120,8 @@ _KERNELS: dict[type, Callable[[Any, Views, Views, Scalars], None]] = {
 
 
 class CpuBackend(Backend):
+    prefers_channels_last = False
+
     def allocator(self, dtype: DType, size: int) -> Callable[[], Storage]:
         def allocate() -> Storage:
             try:
