@@ -19,6 +19,7 @@ from tensorweb.core.storage import Array, Storage
 # The module that registers each kernel's planners. It is imported when the kernel is first met.
 _MODULES: dict[type, str] = {
     kernels.Map: "maps",
+    kernels.Matmul: "products.matmul",
 }
 
 

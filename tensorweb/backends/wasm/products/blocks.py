@@ -1,0 +1,202 @@
+"""Product, the kernel under matrix products and convolutions, and how it is cut into blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from tensorweb.backends.interface import Launch, Layouts
+from tensorweb.backends.wasm import loops
+from tensorweb.backends.wasm.formulas import formula_cost
+from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
+from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.products.lines import Dots, RowSums
+from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
+from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, panel_width
+from tensorweb.backends.wasm.values import I32, Value, Variable
+from tensorweb.formula.expression import Expr
+
+PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
+
+_ROW_GRAIN = 12  # whole tiles of either height
+_MOST_ROWS = 96
+_SUMS = 3072  # in a block: with a panel, they stay in the first-level cache
+_PASS_DEPTH = 512
+_LEAST_UNITS = 8
+_LEAST_UNIT_WORK = 100_000  # multiplications
+_ROW_LIST_BYTES = 512
+_NANOSECONDS_PER_MULTIPLY = 0.04
+
+
+class Product(NamedTuple):
+    """`[*batch, *rows, *depth]` times `[*batch, K, N]`, which gives `[*batch, *rows, N]`.
+
+    With several axes for its rows and its depth, the left factor can be a view of all the windows
+    of an image. `method` says how the right one is read. If that is PACKED, it comes as panels,
+    `[*batch, panels, K, width]`. Tiles need both in a compute dtype, and the other methods need one
+    axis of depth. If `swapped`, the right factor is the first input.
+    """
+
+    method: str
+    batch_rank: int
+    swapped: bool
+    tail: Expr
+    arity: int = 2
+
+
+def _runs(
+    k: KernelBuilder, name: str, first: Value, count: Value, starts: Sequence[Value]
+) -> Iterator[tuple[Value, Value, list[Variable]]]:
+    """Loop over some turns of a `_runs_table`, in runs along its innermost axis.
+
+    Gives how many turns came before the run, its length, and where each array stands.
+    """
+    done = k.variable(0)
+    with k.loop(lambda: done < count):
+        run_length = k.load(I32, k.table(name), 4)
+        room, *places = loops.locate(k, name, first + done, [run_length, *starts])
+        length = k.min(room, count - done)
+        yield done, length, places
+        done += length
+
+
+def _runs_table(axes: Sequence[Axis]) -> list[int]:
+    """An `axes_table` whose first counter is the turns that the innermost axis has left."""
+    *outer, inner = axes
+    if inner.size == 1:
+        return [0, 1]
+    counted = [Axis(axis.size, (0, *axis.steps)) for axis in outer]
+    return loops.axes_table([*counted, Axis(inner.size, (-1, *inner.steps))])
+
+
+@generator
+def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, tail: Tail) -> None:
+    multiply, finish = method.define(k), tail.define(k)
+    row_list, sums, pitch = k.scratch, k.scratch + _ROW_LIST_BYTES, k.argument("pitch")
+    arrays = [k.array(1 + swapped), k.array(2 - swapped), *tail.arrays(k)]
+    for unit in k.range(k.begin, k.end):
+        counters = [0, k.argument("columns")]
+        first, columns, left, right, *places = loops.locate(k, "blocks", unit, counters + arrays)
+        rows = k.min(k.argument("rows") - first, k.argument("block_rows"))
+        columns.set(k.min(columns, k.argument("block_columns")))
+
+        for done, length, (address,) in _runs(k, "left_rows", first, rows, [left]):
+            row_step = k.argument("row_step")
+            for row in k.range(done, done + length):
+                k.store(row_list + row * 4, address)
+                address += row_step
+
+        if isinstance(method, Tiles):
+            for spare in range(SHORT):
+                k.store(row_list + rows * 4, left, 4 * spare)
+            passes, segments = k.table("passes"), k.variable(k.table("segments"))
+            for number in k.range(0, k.argument("pass_count")):
+                end, panel = k.table("segments") + k.load(I32, passes + number * 8), k.variable(right)
+                for place in k.range(0, columns * tail.dtypes[0].itemsize, PANEL_BYTES):
+                    multiply(row_list, rows, segments, end, panel, sums + place, number)
+                    panel += k.argument("panel_step")
+                segments.set(end)
+                right += k.load(I32, passes + number * 8, 4)
+        else:
+            for row in k.range(0, rows):
+                multiply(k.load(I32, row_list + row * 4), right, columns, sums + row * pitch)
+
+        for done, length, starts in _runs(k, "tail_rows", first, rows, places):
+            finish(length, columns, sums + done * pitch, *starts)
+
+
+def _even_parts(size: int, most: int, grain: int) -> int:
+    """The size, in whole grains, of the fewest equal parts that are not much over `most`."""
+    parts = -(-size // max(most, grain))
+    return -(-size // (parts * grain)) * grain
+
+
+def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
+    """Blocks that are small enough for the cache, and for threads to share the work evenly."""
+    share = max(batch * rows * columns // _LEAST_UNITS, _LEAST_UNIT_WORK // depth)
+    if method == ROW_SUMS:  # it streams best through long rows
+        return _ROW_GRAIN, _even_parts(columns, min(max(columns // 2, 128), 1024), 16)
+    if method == DOTS:  # the rows share the columns while those are cached
+        return _MOST_ROWS, _even_parts(columns, min(share // rows, 64, 65536 // depth), 4)
+    area = min(share, _SUMS)
+    width = _even_parts(columns, min(area // min(rows, 24), 256 if depth <= 64 else 64), 8)
+    return min(_even_parts(rows, area // width, _ROW_GRAIN), _MOST_ROWS), width
+
+
+def _passes(depth: list[Axis], right_step: int) -> dict[str, Sequence[int] | int]:
+    """The depth as segments, and those in passes short enough for a panel to stay cached.
+
+    A pass is the offset of its end in the segments' table, and the bytes of a panel that it covers.
+    """
+    *outer, (size, (step,)) = depth
+    length = _even_parts(size, _PASS_DEPTH, 4)
+    pieces = [(start * step, min(length, size - start)) for start in range(0, size, length)]
+    offsets = map(sum, product(*[[n * axis.steps[0] for n in range(axis.size)] for axis in outer]))
+    segments = [(offset + start, count) for offset in offsets for start, count in pieces]
+    passes, together = [], _even_parts(len(segments), _PASS_DEPTH // length, 1)
+    for start in range(0, len(segments), together):
+        group = segments[start : start + together]
+        passes += [8 * (start + len(group)), right_step * sum(count for _, count in group)]
+    flat = [number for segment in segments for number in segment]
+    return {"segments": flat, "passes": passes, "pass_count": len(passes) // 2}
+
+
+@planner(Product)
+def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
+    left, right = inputs[kernel.swapped], inputs[not kernel.swapped]
+    shape, wide = outputs[0].shape, left.dtype.compute
+    tails = tail_layouts(kernel, outputs, inputs)
+    left_steps, right_steps, *tail_steps = map(loops.byte_strides, (left, right, *tails))
+
+    row_axes = range(kernel.batch_rank, len(shape) - 1)
+    batch = loops.merged_axes(shape, [left_steps, right_steps, *tail_steps], range(row_axes.start))
+    left_rows = loops.merged_axes(shape, [left_steps], row_axes)
+    tail_rows = loops.merged_axes(shape, tail_steps, row_axes)
+    depth = loops.merged_axes(left.shape, [left_steps], range(row_axes.stop, left.rank))
+    tail_columns = Axis(shape[-1], tuple([steps[-1] for steps in tail_steps]))
+    rows, columns, inner = loops.turns(left_rows), shape[-1], loops.turns(depth)
+
+    (left_step,), (right_step, column_step) = depth[-1].steps, right_steps[-2:]
+    if kernel.method == PACKED:
+        column_step = right_steps[-3] // panel_width(wide)
+    method: Tiles | Dots | RowSums = RowSums((left.dtype, right.dtype))
+    if kernel.method == DOTS:
+        modes = loops.stepping(left_step, left.dtype), loops.stepping(right_step, right.dtype)
+        method = Dots((left.dtype, right.dtype), modes)
+    elif kernel.method != ROW_SUMS:
+        method = Tiles(wide, left_step in (0, wide.itemsize) and (left_step > 0 or inner == 1), kernel.method == PACKED)
+
+    height, width = _block_shape(kernel.method, loops.turns(batch), rows, columns, inner)
+    pitch = width * wide.itemsize
+    # Two counters move along with the arrays: the first row, and the columns that are left.
+    down = Axis(rows, (1, *[0] * (3 + len(tails)))).blocks(height)
+    across = Axis(columns, (0, -1, 0, column_step, *tail_columns.steps)).blocks(width)
+    blocks = [Axis(axis.size, (0, 0, *axis.steps)) for axis in batch]
+    # The larger factor is read once, and the smaller again and again from the cache.
+    blocks += [down, across] if rows >= columns else [across, down]
+
+    tail, tail_arguments = plan_tail(kernel, tails, wide, pitch, tail_rows[-1], tail_columns)
+    each = inner * _NANOSECONDS_PER_MULTIPLY * (1 if isinstance(method, Tiles) else 3)
+    return _product(method, kernel.swapped, tail).bind(
+        outputs + inputs,
+        units=loops.turns(blocks),
+        cost=100 + min(height, rows) * width * (each + formula_cost(kernel.tail)),
+        scratch=_ROW_LIST_BYTES + (height + SHORT) * pitch,
+        blocks=loops.axes_table(blocks),
+        left_rows=_runs_table(left_rows),
+        tail_rows=_runs_table(tail_rows),
+        rows=rows,
+        columns=columns,
+        depth=inner,
+        block_rows=height,
+        block_columns=width,
+        pitch=pitch,
+        row_step=left_rows[-1].steps[0],
+        left_step=left_step,
+        right_step=right_step,
+        column_step=column_step,
+        panel_step=column_step * panel_width(wide),
+        **_passes(depth, right_step),
+        **tail_arguments,
+    )

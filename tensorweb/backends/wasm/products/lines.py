@@ -1,0 +1,103 @@
+"""Products with so few rows that the right factor is best read once for each, where it lies.
+
+Both methods define `multiply(left, right, columns, sums)`, which gives one row of sums. They take
+any dtypes and strides, and widen as they load.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tensorweb.backends.wasm import loops
+from tensorweb.backends.wasm.casts import cast_lanes, mask_for
+from tensorweb.backends.wasm.lanes import (
+    Lanes,
+    constant_lanes,
+    load_lanes,
+    store_lanes,
+    transposed,
+)
+from tensorweb.backends.wasm.launch import KernelBuilder
+from tensorweb.backends.wasm.loops import ADJACENT, Cursor
+from tensorweb.backends.wasm.values import I32, I32X4, Value
+from tensorweb.core.dtypes import DType
+
+
+def _widened(k: KernelBuilder, lanes: Lanes, dtype: DType) -> Lanes:
+    return cast_lanes(k, lanes, dtype, dtype.compute)
+
+
+class Dots(NamedTuple):
+    """Dot products with four columns at a time, for a right factor that runs along the depth."""
+
+    dtypes: tuple[DType, DType]
+    modes: tuple[str, str]  # how the factors step along the depth
+
+    def define(self, k: KernelBuilder) -> Callable[..., Any]:
+        (left_dtype, right_dtype), (left_mode, right_mode) = self
+        wide = left_dtype.compute
+        zeros = constant_lanes(k, wide, 0)
+
+        @k.function(I32, I32, I32, I32)
+        def multiply(left: Value, right: Value, columns: Value, sums: Value) -> None:
+            right_step, column_step = k.argument("right_step"), k.argument("column_step")
+            for first in k.range(0, columns, 4):
+                row = Cursor(k, left_dtype, left_mode, left, k.argument("left_step"))
+                starts = [right + k.min(first + n, columns - 1) * column_step for n in range(4)]
+                cursors = [Cursor(k, right_dtype, right_mode, at, right_step) for at in starts]
+                # Two sums for each column, so that no addition waits for the one before.
+                totals = [[[*map(k.variable, zeros)] for _ in cursors] for _ in range(2)]
+                for ahead, count in loops.along(k, k.argument("depth"), [row, *cursors], 2):
+                    factors = _widened(k, row.load(ahead, count), left_dtype)
+                    for cursor, lanes in zip(cursors, totals[ahead // 4]):
+                        others = _widened(k, cursor.load(ahead, count), right_dtype)
+                        results = tuple(map(k.muladd, factors, others, lanes))
+                        if isinstance(count, Value):
+                            real = k.vector(I32X4, 0, 1, 2, 3) < count.splat(I32X4)
+                            results = tuple(map(k.select, mask_for(real, results), results, lanes))
+                        for total, result in zip(lanes, results):
+                            total.set(result)
+                merged = [tuple(map(Value.__add__, *pair)) for pair in zip(*totals)]
+                dots = tuple((a + b) + (c + d) for a, b, c, d in zip(*transposed(merged)))
+                store_lanes(k, wide, sums + first * wide.itemsize, dots)
+
+        return multiply
+
+
+class RowSums(NamedTuple):
+    """A weighted sum of the right factor's rows, four at a time, where they are adjacent."""
+
+    dtypes: tuple[DType, DType]
+
+    def define(self, k: KernelBuilder) -> Callable[..., Any]:
+        left_dtype, right_dtype = self.dtypes
+        wide = left_dtype.compute
+
+        @k.function(I32, I32, I32, I32)
+        def multiply(left: Value, right: Value, columns: Value, sums: Value) -> None:
+            left_step, right_step = k.argument("left_step"), k.argument("right_step")
+            for first in k.range(0, columns, 4):
+                store_lanes(k, wide, sums + first * wide.itemsize, constant_lanes(k, wide, 0))
+            depth = k.variable(k.argument("depth"))
+            for count in (4, 1):
+                with k.loop(lambda: depth >= count):
+                    weights, rows = [], []
+                    for _ in range(count):
+                        weight = load_lanes(k, left_dtype, left, stride=0)
+                        weights.append(_widened(k, weight, left_dtype))
+                        rows.append(Cursor(k, right_dtype, ADJACENT, right, right_step))
+                        left += left_step
+                        right += right_step
+                    totals = Cursor(k, wide, ADJACENT, sums, right_step)
+                    for _ in k.range(0, columns, 4):
+                        lanes = totals.load()
+                        for weight, row in zip(weights, rows):
+                            values = _widened(k, row.load(), right_dtype)
+                            lanes = tuple(map(k.muladd, weight, values, lanes))
+                            row.advance(4)
+                        totals.store(lanes)
+                        totals.advance(4)
+                    depth -= count
+
+        return multiply

@@ -1,0 +1,121 @@
+"""The copies that come before a product: packed, padded, widened or turned.
+
+Each function plans its copy once, and gives a `Staged` that a recipe calls with the source.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.interface import Layouts, Plan
+from tensorweb.backends.wasm.products.tiles import panel_width
+from tensorweb.core.layout import Layout, layout_of
+from tensorweb.core.shapes import dense_strides
+from tensorweb.core.storage import Array, view_of
+from tensorweb.formula.expression import constant
+
+
+class Staged(NamedTuple):
+    """The layout in which a kernel gets an operand, and what makes it from the given one."""
+
+    layout: Layout
+    make: Callable[[Array], Array]
+
+    def seen_as(self, layout: Layout) -> Staged:
+        return Staged(layout, self.make)
+
+    def kept(self, key: Hashable) -> Staged:
+        """The same, but made again only when the source has been written."""
+        make = self.make
+        return Staged(self.layout, lambda array: dispatch.derived(array, key, lambda: make(array)))
+
+
+def planned(kernel: object, outputs: Layouts, inputs: Layouts) -> Plan:
+    """The plan of a step that is never declined."""
+    plan = dispatch.plan_for(kernel, outputs, inputs)
+    assert plan is not None
+    return plan
+
+
+def as_given(layout: Layout) -> Staged:
+    return Staged(layout, lambda array: array)
+
+
+def widened(layout: Layout, shape: Sequence[int], order: Sequence[int] | None = None) -> Layout:
+    """A dense layout in the dtype that another computes in."""
+    strides = dense_strides(shape, order)
+    return layout_of(layout.device, layout.dtype.compute, tuple(shape), strides)
+
+
+class Part(NamedTuple):
+    """Some of a copy: a view of the target, and of the source unless the view gets zeros."""
+
+    target: Layout
+    target_shift: int = 0
+    source: Layout | None = None
+    source_shift: int = 0
+
+
+def assembled(layout: Layout, *parts: Part) -> Staged:
+    """A new array, written part by part."""
+    dtype, steps = layout.dtype, []
+    for part in parts:
+        if part.source is None:
+            plan = planned(kernels.Map((constant(0, dtype),)), (part.target,), ())
+        else:
+            plan = planned(kernels.copy_kernel(part.source.dtype, dtype), (part.target,), (part.source,))
+        if part.target.size:
+            steps.append((plan, *part))
+
+    def make(array: Array) -> Array:
+        result = dispatch.allocate(layout)
+        for plan, target, target_shift, source, source_shift in steps:
+            views = [view_of(result._storage, target, target_shift)]
+            if source:
+                views.append(view_of(array._storage, source, array._offset + source_shift))
+            dispatch.launch(plan, *views)
+        return result
+
+    return Staged(layout, make)
+
+
+def _distinct(layout: Layout, batch_rank: int) -> Layout:
+    """A factor without the repeats along its batch axes."""
+    batch = [size if step else 1 for size, step in zip(layout.shape, layout.strides[:batch_rank])]
+    return layout.restrided((*batch, *layout.shape[batch_rank:]), layout.strides)
+
+
+def row_major(layout: Layout) -> Staged:
+    """A widened copy of `[*batch, M, K]`."""
+    source = _distinct(layout, layout.rank - 2)
+    target = widened(layout, source.shape)
+    return assembled(target, Part(target, 0, source)).seen_as(target.broadcast(layout.shape))
+
+
+def packed(layout: Layout, batch_rank: int) -> Staged:
+    """`[*batch, *depth, N]` as the panels `[*batch, panels, K, width]`, of which tiles read one."""
+    source, width = _distinct(layout, batch_rank), panel_width(layout.dtype)
+    batch, (*depth, columns) = source.shape[:batch_rank], source.shape[batch_rank:]
+    whole, rest = divmod(columns, width)
+    target = widened(layout, (*batch, whole + (rest > 0), *depth, width))
+    panel_strides = list(source.strides)
+    panel_strides.insert(batch_rank, width * source.strides[-1])
+
+    def part(first: int, count: int, used: int) -> Part:
+        shape = (*batch, count, *depth, used)
+        return Part(
+            target.restrided(shape, target.strides),
+            first * target.strides[batch_rank],
+            source.restrided(shape, panel_strides),
+            first * panel_strides[batch_rank],
+        )
+
+    parts = [part(0, whole, width)]
+    if rest:
+        # The spare columns are never stored, but leftover subnormals in them would be slow.
+        parts += [part(whole, 1, width)._replace(source=None), part(whole, 1, rest)]
+    panels = target.shape[batch_rank], target.strides[batch_rank] // width, width
+    flat = target.restrided((*batch, *panels))
+    return assembled(target, *parts).seen_as(flat.broadcast((*layout.shape[:batch_rank], *panels)))

@@ -1,0 +1,85 @@
+"""A kernel's last stage: from a block of results in scratch, through the tail, to the output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tensorweb.backends.interface import Layouts
+from tensorweb.backends.wasm import loops
+from tensorweb.backends.wasm.formulas import Formulas, formula_cost, operands_read
+from tensorweb.backends.wasm.launch import KernelBuilder
+from tensorweb.backends.wasm.loops import FIXED, STRIDED, Cursor
+from tensorweb.backends.wasm.values import I32, Value
+from tensorweb.core.dtypes import DType
+from tensorweb.formula.expression import Expr
+
+_CHEAP = 0.3  # nanoseconds for an element, below which the loop itself is worth unrolling
+
+
+def _further(formula: Expr) -> list[int]:
+    return [number for number in operands_read(formula) if number]
+
+
+def tail_layouts(kernel: Any, outputs: Layouts, inputs: Layouts) -> Layouts:
+    """The arrays that a kernel's tail touches: the output, then the further inputs that it reads."""
+    return outputs + tuple([inputs[kernel.arity - 1 + n] for n in _further(kernel.tail)])
+
+
+class Tail(NamedTuple):
+    """What decides a tail's code. Its cursors are the block, then those of `tail_layouts`."""
+
+    formula: Expr
+    arity: int
+    dtypes: tuple[DType, ...]
+    modes: tuple[str, ...]
+    crossed: bool  # vectors run down the block's columns, because the output does
+
+    def arrays(self, k: KernelBuilder) -> list[Value]:
+        return [k.array(0), *(k.array(self.arity + n) for n in _further(self.formula))]
+
+    def define(self, k: KernelBuilder) -> Callable[..., Any]:
+        """Define `finish(rows, columns, block, *places)`, with a place for each of the arrays."""
+        cheap = formula_cost(self.formula) < _CHEAP and STRIDED not in self.modes
+
+        @k.function(I32, I32, *[I32] * len(self.dtypes))
+        def finish(rows: Value, columns: Value, *starts: Value) -> None:
+            lines, length = (columns, rows) if self.crossed else (rows, columns)
+            line_steps, steps = (
+                [k.load(I32, k.table(name), 4 * number) for number in range(len(starts))]
+                for name in ("tail_line_steps", "tail_steps")
+            )
+            compute = Formulas(k, self.formula)
+            for _ in k.range(0, lines):
+                cursors = [Cursor(k, *parts) for parts in zip(self.dtypes, self.modes, starts, steps)]
+                block, output, *further = cursors
+                inputs = {0: block, **dict(zip(_further(self.formula), further))}
+                fixed = {n: inputs.pop(n).load() for n in [*inputs] if inputs[n].mode == FIXED}
+                for ahead, count in loops.along(k, length, cursors, 4 if cheap else 1):
+                    moving = {n: cursor.load(ahead, count) for n, cursor in inputs.items()}
+                    output.store(*compute(fixed | moving), ahead, count)
+                for start, step in zip(starts, line_steps):
+                    start += step
+
+        return finish
+
+
+def plan_tail(
+    kernel: Any,
+    layouts: Layouts,
+    block: DType,
+    pitch: int,
+    rows: loops.Axis,
+    columns: loops.Axis,
+) -> tuple[Tail, dict[str, Sequence[int]]]:
+    """A tail's code and arguments, for a block whose rows are `pitch` bytes apart.
+
+    The axes say how each of the `tail_layouts` steps along the block's rows and columns.
+    """
+    crossed = rows.size > 1 and (columns.size == 1 or abs(rows.steps[0]) < abs(columns.steps[0]))
+    down, across = (pitch, *rows.steps), (block.itemsize, *columns.steps)
+    line_steps, steps = (across, down) if crossed else (down, across)
+    dtypes = (block, *[layout.dtype for layout in layouts])
+    modes = tuple(map(loops.stepping, steps, dtypes))
+    tail = Tail(kernel.tail, kernel.arity, dtypes, modes, crossed)
+    return tail, {"tail_line_steps": line_steps, "tail_steps": steps}
