@@ -23,6 +23,7 @@ from tensorweb.ops.conversion import (
     contiguous_format,
     preserve_format,
 )
+from tensorweb.ops.generator import Generator, default_generator
 from tensorweb.runtime import (
     available_devices,
     get_default_device,
@@ -47,6 +48,8 @@ _DTYPE_ALIASES = {
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
     "download": "serialization.download:download",
+    "random": "random",
+    "special": "special",
     "safetensors": "serialization.safetensors",
 }
 

@@ -2,12 +2,22 @@
 
 from tensorweb.ops import (
     arithmetic,
+    comparison,
     conversion,
     creation,
+    extremes,
+    generator,
     indexing,
     matmul,
+    norms,
+    random,
     reductions,
     registry,
+    rounding,
+    scans,
+    softmax,
+    statistics,
+    transcendental,
     views,
     writes,
 )

@@ -1,49 +1,45 @@
-"""Operations that combine the elements along some axes."""
+"""Sums, means, products and counts along some axes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from tensorweb.autograd.tape import record
-from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
-from tensorweb.backends.kernels import Reduce, plain_tail
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, integers, wrap_axes
-from tensorweb.formula.expression import cast, operand, widen
+from tensorweb.formula.expression import Expr, ne, where
+from tensorweb.formula.floats import isnan
+from tensorweb.ops.arithmetic import mul
+from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.reducer import (
+    Dims,
+    Reducer,
+    accumulated,
+    check_floating,
+    count_along,
+    kept_shape,
+)
 from tensorweb.ops.registry import attach, publish
-from tensorweb.tensor import Tensor, new
+from tensorweb.ops.scans import products_before
+from tensorweb.tensor import Tensor
 
-Dims = int | Sequence[int] | None
-
-
-@lru_cache(maxsize=4096)
-def _plan_sum(source: Layout, axes: Shape, keepdim: bool, dtype: DType) -> tuple[Plan, Layout]:
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
-    shape = kept if keepdim else tuple(n for axis, n in enumerate(kept) if axis not in axes)
-    before = widen(cast(operand(0, source.dtype), dtype))
-    kernel = Reduce("sum", axes, 1, before, plain_tail(dtype))
-    plan = dispatch.plan_for(kernel, (layout_of(source.device, dtype, kept),), (source,))
-    assert plan is not None
-    return plan, layout_of(source.device, dtype, shape)
+_sum = Reducer("sum")
+_mean = Reducer("sum", after=lambda total, count: total / count)
+_inner = Reducer("sum", lambda a, b: a * b)
+_prod = Reducer("prod")
 
 
 @publish()
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    source = input._layout
-    dtype = dtype or (source.dtype if source.dtype.is_floating_point else dtypes.int64)
-    plan, layout = _plan_sum(source, wrap_axes(dim, source.rank), keepdim, dtype)
-    result = new(layout)
-    dispatch.launch(plan, result, input)
-    kept = plan.outputs[0].shape
+    shape = input._layout.shape
+    axes = wrap_axes(dim, len(shape))
     return record(
-        "SumBackward0", result, (input, lambda grad: grad.reshape(kept).expand(source.shape))
+        "SumBackward0" if dim is None else "SumBackward1",
+        _sum((input,), axes, keepdim, accumulated(input, dtype)),
+        (input, lambda grad: grad.reshape(kept_shape(shape, axes)).expand(shape)),
     )
 
 
@@ -52,7 +48,94 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Undo the broadcasting of a tensor of shape `size`."""
     shape, own = integers(size), self._layout.shape
     padded = (1,) * (len(own) - len(shape)) + shape
-    if len(padded) != len(own) or any(a not in (1, b) for a, b in zip(padded, own, strict=True)):
+    if len(padded) != len(own) or [a for a, b in zip(padded, own, strict=True) if a not in (1, b)]:
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(own)}.")
     axes = [axis for axis, length in enumerate(own) if padded[axis] != length]
     return (sum(self, axes, dtype=self.dtype) if axes else self).reshape(shape)
+
+
+def sum_of_products(first: Tensor, second: Tensor, axes: Shape) -> Tensor:
+    """`(first * second).sum(axes, keepdim=True)` in one launch, for one dtype and device."""
+    total = _inner((first, second), axes, True, first._layout.dtype)
+    return record("SumBackward1", total, (first, mul, second), (second, mul, first))
+
+
+@publish()
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    shape = input._layout.shape
+    axes = wrap_axes(dim, len(shape))
+    count = count_along(input, axes)
+    return record(
+        "MeanBackward0" if dim is None else "MeanBackward1",
+        _mean((input,), axes, keepdim, check_floating("mean", dtype or input.dtype), count),
+        (input, lambda grad: (grad / count).reshape(kept_shape(shape, axes)).expand(shape)),
+    )
+
+
+_without_nan = Pointwise("Nansum", lambda x: where(isnan(x), 0, x))
+
+
+@publish()
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    return sum(_without_nan(input), dim, keepdim, dtype=dtype)
+
+
+@publish()
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    check_floating("nanmean", input.dtype)
+    return nansum(input, dim, keepdim, dtype=dtype) / sum(~input.isnan(), dim, keepdim)
+
+
+@publish()
+def prod(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    axes = wrap_axes(dim, input.ndim)
+
+    def gradient(grad: Tensor, input: Tensor) -> Tensor:
+        # Each element gets the product of the others. Dividing by it would fail at zeros.
+        moved = input.permute([axis for axis in range(input.ndim) if axis not in axes] + [*axes])
+        rows = moved.reshape(*moved.shape[: input.ndim - len(axes)], count_along(input, axes))
+        last = rows.ndim - 1
+        others = products_before(rows, last) * products_before(rows.flip(last), last).flip(last)
+        others = others.reshape(moved.shape).movedim(tuple(range(-len(axes), 0)), axes)
+        return grad.reshape(kept_shape(input.shape, axes)) * others
+
+    result = _prod((input,), axes, keepdim, accumulated(input, dtype))
+    return record("ProdBackward0", result, (input, gradient, input))
+
+
+def _is_nonzero(x: Expr) -> Expr:
+    return ne(x, 0)
+
+
+_count = Reducer("sum", _is_nonzero, result=dtypes.int64)
+_any = Reducer("max", _is_nonzero, lambda greatest: greatest > 0, dtypes.bool_)
+_all = Reducer("min", _is_nonzero, _is_nonzero, dtypes.bool_)
+
+
+@publish()
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return _count((input,), wrap_axes(dim, input.ndim), False, input.dtype)
+
+
+def _truth(reducer: Reducer, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = () if isinstance(dim, (tuple, list)) and not dim else wrap_axes(dim, input.ndim)
+    result = reducer((input,), axes, keepdim, input.dtype)
+    return result.to(dtypes.uint8) if input.dtype is dtypes.uint8 else result
+
+
+@publish()
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _truth(_any, input, dim, keepdim)
+
+
+@publish()
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _truth(_all, input, dim, keepdim)

@@ -1,0 +1,180 @@
+"""Running totals along an axis, and differences between neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorweb.autograd.tape import record
+from tensorweb.backends.kernels import Scan
+from tensorweb.core.devices import Device
+from tensorweb.core.dtypes import DType, bool_
+from tensorweb.core.shapes import Shape, wrap_axis
+from tensorweb.formula.expression import eq, where
+from tensorweb.formula.floats import isnan
+from tensorweb.ops.arithmetic import add, mul
+from tensorweb.ops.creation import arange
+from tensorweb.ops.elementwise import only_floating
+from tensorweb.ops.launch import compute_tuned
+from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.reducer import accumulated
+from tensorweb.ops.registry import FUNCTIONS, publish
+from tensorweb.ops.results import named
+from tensorweb.ops.transcendental import logaddexp
+from tensorweb.tensor import Tensor
+
+Combine = Callable[[Tensor, Tensor], Tensor]
+
+
+def places_along(shape: Shape, axis: int, device: Device) -> Tensor:
+    """Each element's index along an axis, in a tensor that broadcasts to the shape."""
+    return arange(shape[axis], device=device).reshape(-1, *[1] * (len(shape) - axis - 1))
+
+
+def _pairs(input: Tensor, axis: int, distance: int) -> tuple[Tensor, Tensor]:
+    """The earlier and the later of all elements that lie this far apart."""
+    size = input.shape[axis]
+    count = max(size - distance, 0)
+    return input.narrow(axis, 0, count), input.narrow(axis, size - count, count)
+
+
+def _distances(input: Tensor, axis: int) -> list[int]:
+    size = input.shape[axis] if input.ndim else 1
+    return [1 << level for level in range(max(size - 1, 0).bit_length())]
+
+
+def _doubling(combine: Combine, input: Tensor, axis: int) -> Tensor:
+    """The plain definition of a scan: at each step, every element covers twice as many."""
+    total = input.new_empty(input.shape).copy_(input)
+    for distance in _distances(input, axis):
+        earlier, later = _pairs(total, axis, distance)
+        total = total.clone()
+        _pairs(total, axis, distance)[1].copy_(combine(earlier, later))
+    return total
+
+
+def _scan(name: str, combine: Combine, input: Tensor, axis: int) -> Tensor:
+    source = input.detach().to(input.dtype.compute)
+    layout = source._layout.restrided(source.shape)
+    total = None
+    if input.ndim and input.dtype is not bool_:
+        total = compute_tuned(Scan(name, axis), layout, (source,))
+    return (_doubling(combine, source, axis) if total is None else total).to(input.dtype)
+
+
+@publish(in_place=True)
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    axis = wrap_axis(dim, input.ndim)
+    input = input.to(accumulated(input, dtype))
+    return record(
+        "CumsumBackward0",
+        _scan("sum", add, input, axis),
+        (input, lambda grad: cumsum(grad.flip(axis), axis).flip(axis)),
+    )
+
+
+def products_before(input: Tensor, axis: int) -> Tensor:
+    """For each element, the product of those before it."""
+    products = input.new_ones(input.shape)
+    _pairs(products, axis, 1)[1].copy_(cumprod(_pairs(input, axis, 1)[0], axis))
+    return products
+
+
+def _cumprod_gradient(grad: Tensor, input: Tensor, axis: int) -> Tensor:
+    """It solves `total[i] = grad[i] + input[i + 1] * total[i + 1]` by doubling, not dividing."""
+    if not input.ndim:
+        return grad
+    total, factors = grad, _pairs(input, axis, 1)[1]
+    for distance in _distances(input, axis):
+        carried = factors * _pairs(total, axis, distance)[1]
+        total = total.clone()
+        _pairs(total, axis, distance)[0].add_(carried)
+        factors = mul(*_pairs(factors, axis, distance))
+    return products_before(input, axis) * total
+
+
+@publish(in_place=True)
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    axis = wrap_axis(dim, input.ndim)
+    input = input.to(accumulated(input, dtype))
+    result = _scan("prod", mul, input, axis)
+    return record("CumprodBackward0", result, (input, _cumprod_gradient, input, axis))
+
+
+@publish()
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    wide = input.to(only_floating(input.dtype).compute)
+    return _doubling(logaddexp, wide, wrap_axis(dim, input.ndim)).to(input.dtype)
+
+
+_place_if_record = Pointwise(
+    "Where", lambda x, best, place: where(eq(x, best) | isnan(x), place, 0), uncast=2
+)
+
+
+def _running_extreme(name: str, combine: Combine, input: Tensor, dim: int) -> Any:
+    axis, source = wrap_axis(dim, input.ndim), input.detach()
+    places = places_along(input.shape, axis, input.device) if input.ndim else 0
+    records = _place_if_record(source, _doubling(combine, source, axis), places)
+    indices = _doubling(lambda a, b: a.maximum(b), records, axis)
+    return named(name, values=input.gather(axis, indices), indices=indices)
+
+
+@publish()
+def cummax(input: Tensor, dim: int) -> Any:
+    return _running_extreme("cummax", lambda a, b: a.maximum(b), input, dim)
+
+
+@publish()
+def cummin(input: Tensor, dim: int) -> Any:
+    return _running_extreme("cummin", lambda a, b: a.minimum(b), input, dim)
+
+
+@publish()
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    if not input.ndim or n < 0:
+        raise RuntimeError("diff expects a tensor with dimensions, and n of 0 or more")
+    axis = wrap_axis(dim, input.ndim)
+    parts = [part for part in (prepend, input, append) if part is not None]
+    if n and len(parts) > 1:
+        input = FUNCTIONS["cat"](parts, axis)
+    for _ in range(n):
+        earlier, later = _pairs(input, axis, 1)
+        input = later ^ earlier if input.dtype is bool_ else later - earlier
+    return input if n else input.clone()
+
+
+def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tuple[Tensor, int]:
+    """The area over each interval, and the axis of the intervals, counted from the end."""
+    if x is not None and dx is not None:
+        raise TypeError("give either x or dx, not both")
+    axis = y._axis(dim) - y.ndim
+    heights = add(*_pairs(y, axis, 1)) / 2
+    if x is None:
+        return heights * (1 if dx is None else dx), axis
+    if x.ndim == 1:
+        if len(x) != y.shape[axis]:
+            raise RuntimeError("There must be one `x` value for each sample point")
+        x = x.reshape(len(x), *[1] * (-axis - 1))
+    return heights * diff(x.reshape(*[1] * (y.ndim - x.ndim), *x.shape), dim=dim), axis
+
+
+@publish("trapz", method=False)
+def trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
+) -> Tensor:
+    areas, axis = _trapezoids(y, x, dx, dim)
+    return areas.sum(axis)
+
+
+@publish(method=False)
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
+) -> Tensor:
+    return cumsum(*_trapezoids(y, x, dx, dim))
