@@ -47,6 +47,8 @@ _DTYPE_ALIASES = {
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
+    "compile": "compiler.compiled:Compiled",
+    "profile": "compiler.profiler:profile",
     "download": "serialization.download:download",
     "random": "random",
     "special": "special",

@@ -11,7 +11,10 @@ do not import torch.
 """
 
 import traceback
+import warnings
 import zlib
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -49,17 +52,18 @@ class Case:
         self.tolerance = tolerance
         self.devices = devices
 
-    def random(self):
-        return np.random.RandomState(zlib.crc32(self.name.encode()))
-
-    def run(self, torch, device):
-        """Everything that is compared, as plain values by label."""
-        random = self.random()
+    def tensors(self, torch, device, draw=0):
+        random = np.random.RandomState(zlib.crc32(self.name.encode()) ^ draw)
         tensors = [torch.tensor(make(random), device=device) for make in self.inputs]
-        leaves = [x.requires_grad_() for x in tensors if self.order and x.dtype.is_floating_point]
+        return [x.requires_grad_(bool(self.order) and x.dtype.is_floating_point) for x in tensors]
+
+    def compute(self, torch, device, *tensors):
+        """Everything that is compared, by label."""
+        leaves = [x for x in tensors if x.requires_grad]
         with torch.device(device):
             results = list(flattened(self.function(torch, *tensors)))
         seen = {f"result {n}": describe(torch, value) for n, value in enumerate(results)}
+        random = np.random.RandomState(0)
         for order in range(1, self.order + 1):
             outputs = [x for x in results if isinstance(x, torch.Tensor) and x.requires_grad]
             if not outputs or not leaves:
@@ -70,8 +74,24 @@ class Case:
             )
             for n, grad in enumerate(results):
                 if grad is not None:
-                    seen[f"gradient {n} of order {order}"] = grad.detach().cpu().numpy()
+                    seen[f"gradient {n} of order {order}"] = grad.detach()
         return seen
+
+    def run(self, torch, device, compiled=False):
+        """The outcome as plain values. If compiled, it is a replay of a call on other values."""
+        compute = partial(self.compute, torch, device)
+        if compiled:
+            compute = torch.compile(compute)
+            with warnings.catch_warnings(action="ignore"), suppress(Exception):
+                compute(*self.tensors(torch, device, draw=1))
+        with warnings.catch_warnings(action="ignore"):
+            return on_host(torch, compute(*self.tensors(torch, device)))
+
+
+def on_host(torch, value):
+    if isinstance(value, dict):
+        return {key: on_host(torch, item) for key, item in value.items()}
+    return value.cpu().numpy() if isinstance(value, torch.Tensor) else value
 
 
 def flattened(value):
@@ -84,17 +104,17 @@ def flattened(value):
 
 def describe(torch, value):
     if not isinstance(value, torch.Tensor):
-        return repr(value) if not isinstance(value, (int, float, np.ndarray)) else np.array(value)
+        return value if isinstance(value, (int, float, np.ndarray)) else repr(value)
     return {
-        "values": value.detach().cpu().numpy(),
+        "values": value.detach(),
         "requires_grad": value.requires_grad,
         "contiguous": value.is_contiguous(),
     }
 
 
-def outcome(case, torch, device):
+def outcome(case, torch, device, compiled=False):
     try:
-        return case.run(torch, device)
+        return case.run(torch, device, compiled)
     except Exception as error:
         kinds = [kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"]
         return {"raised": kinds, "text": "".join(traceback.format_exception(error)[-4:])}
@@ -106,8 +126,8 @@ def cases_in(file, device, containing=""):
     return [c for c in cases if containing in c.name and device in (c.devices or [device])]
 
 
-def outcomes(torch, file, device, containing=""):
-    return {c.name: outcome(c, torch, device) for c in cases_in(file, device, containing)}
+def outcomes(torch, file, device, containing="", compiled=False):
+    return {c.name: outcome(c, torch, device, compiled) for c in cases_in(file, device, containing)}
 
 
 def compare(actual, expected, tolerance=None):
@@ -131,7 +151,7 @@ def compare(actual, expected, tolerance=None):
         if isinstance(theirs, str):
             assert ours == theirs, f"{label}: {ours} is not {theirs}"
         else:
-            assert_close(ours, theirs, tolerance, label)
+            assert_close(np.asarray(ours), np.asarray(theirs), tolerance, label)
 
 
 def assert_close(actual, expected, tolerance=None, label=""):

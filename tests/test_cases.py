@@ -23,14 +23,17 @@ TARGETS = {
     "strict_simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}),
     "webgl": ("webgl", {}),
     "small_gpu": ("webgl", {"env": SMALL_GPU}),
+    "compiled_on_host": ("cpu", None),
+    "compiled_simd": ("wasm", {}),
+    "compiled_gpu": ("webgl", {}),
 }
 
 
-def run_file(root, file, device, containing):
+def run_file(root, *arguments):
     import sys
 
     sys.path[:] = dict.fromkeys([*sys.path, root])
-    return import_module("tests.table").outcomes(tw, file, device, containing)
+    return import_module("tests.table").outcomes(tw, *arguments)
 
 
 @cache
@@ -43,12 +46,13 @@ def expected(case):
 def test_cases(request, target, file):
     device, page_options = TARGETS[target]
     containing = request.config.getoption("--case")
+    arguments = file, device, containing, target.startswith("compiled")
     if page_options is None:
-        actual = outcomes(tw, file, device, containing)
+        actual = outcomes(tw, *arguments)
     else:
         page = request.getfixturevalue("shared_page")(**page_options)
         page.mount(TESTS)
-        actual = page(run_file, str(TESTS.parent), file, device, containing)
+        actual = page(run_file, str(TESTS.parent), *arguments)
 
     failures = []
     for case in cases_in(file, device, containing):

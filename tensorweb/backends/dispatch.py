@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -86,6 +87,16 @@ _DIRECT = Watcher()
 
 def watcher() -> Watcher:
     return watch.current or _DIRECT
+
+
+@contextmanager
+def watching(current: Watcher) -> Iterator[None]:
+    """Put a watcher in place of the current one for a while."""
+    outer, watch.current = watch.current, None if current is _DIRECT else current
+    try:
+        yield
+    finally:
+        watch.current = outer
 
 
 @lru_cache(maxsize=4096, typed=True)
