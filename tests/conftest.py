@@ -23,9 +23,3 @@ def pytest_runtest_setup(item):
 def full(pytestconfig):
     """Whether --full was given, for a test that has a short and a long form."""
     return pytestconfig.getoption("--full")
-
-
-@pytest.fixture(scope="session")
-def browser(chromium):
-    """pytest-playwright's `page` and `context` open in the one Chromium that tests share."""
-    return chromium

@@ -21,7 +21,7 @@ from tensorweb.host.shipping import pickle_call
 from tensorweb.host.site import belongs_to_tools
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, ConsoleMessage, Playwright
+    from playwright.sync_api import Browser, BrowserType, ConsoleMessage
 
 CHROMIUM_FLAGS = [
     "--enable-unsafe-swiftshader",  # WebGL2 on a machine with no GPU
@@ -33,15 +33,17 @@ STRICT_CSP = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"
 PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 
 
-def launch_chromium(playwright: "Playwright", **options: Any) -> "Browser":
-    """Starts $TENSORWEB_CHROMIUM, else the Chromium on PATH, else Playwright's."""
+def chromium_options(chromium: "BrowserType", **options: Any) -> dict[str, Any]:
+    """Launch options for $TENSORWEB_CHROMIUM, else the Chromium on PATH, else Playwright's."""
+    options = {"timeout": 0, **options, "args": [*CHROMIUM_FLAGS, *options.get("args", ())]}
+    if "channel" in options or "executable_path" in options:
+        return options
     names = ("chromium", "chromium-browser", "google-chrome")
     on_path = next(filter(None, map(shutil.which, names)), None)
-    program = os.environ.get("TENSORWEB_CHROMIUM") or on_path or playwright.chromium.executable_path
-    if not Path(program).exists():
+    program = os.environ.get("TENSORWEB_CHROMIUM") or on_path or chromium.executable_path
+    if not shutil.which(program):
         raise HostError("found no Chromium: put one on PATH, or run `playwright install chromium`")
-    defaults: dict[str, Any] = {"executable_path": program, "args": CHROMIUM_FLAGS, "timeout": 0}
-    return playwright.chromium.launch(**defaults | options)
+    return options | {"executable_path": shutil.which(program)}
 
 
 @contextmanager
@@ -51,8 +53,10 @@ def open_chromium(**options: Any) -> Iterator["Browser"]:
         raise HostError('this needs the browser extra: pip install ".[browser]"')
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright, launch_chromium(playwright, **options) as browser:
-        yield browser
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium
+        with chromium.launch(**chromium_options(chromium, **options)) as browser:
+            yield browser
 
 
 class PageCrashed(HostError):
@@ -143,7 +147,7 @@ class BrowserPage:
         """Serves a file, a folder or bytes from the page's origin, and returns the URL."""
         target = content if isinstance(content, bytes) else Path(content).absolute()
         default = target.name if isinstance(target, Path) else "data"
-        route = name or f"served/{len(self._server.routes)}/{default}"
+        route = name or f"served/{hash(target)}/{default}"
         self._server.routes[route] = target
         return self._server.url + quote(route)
 

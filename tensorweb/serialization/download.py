@@ -177,7 +177,7 @@ def _check_content(file: BinaryIO, kept: _Kept) -> None:
 
 
 async def _fetch(kept: _Kept, progress: Progress) -> None:
-    url, received = kept.url, 0
+    url, received, response = kept.url, 0, None
     try:
         async with _request(url, "GET") as response:
             if response.status != 200:
@@ -191,8 +191,8 @@ async def _fetch(kept: _Kept, progress: Progress) -> None:
                     progress(received, length if received <= length else None)
                 _check_content(file, kept)
     except ConnectionError as error:
-        if received:
-            raise FileFormatError(f"{url} was cut off after {received} bytes: try again") from error
+        if response:
+            raise FileFormatError(f"the download of {url} was cut off: try again") from error
         raise ConnectionError(f"cannot download {url}: {error}") from None
     await kept.keep(response.version())
 
