@@ -1,0 +1,88 @@
+"""The command line and the pytest plugin, installed from the wheel outside the checkout."""
+
+import os
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import pytest
+
+from tests.manual import example
+
+SCRIPT = """
+import asyncio, pathlib, sys
+import tensorweb as tw
+from helper import LENGTH
+
+await asyncio.sleep(0)
+print(sys.platform, sys.argv[1:], tw.ones(LENGTH).sum().item())
+print("a warning", file=sys.stderr)
+data = pathlib.Path("data")
+(data / "out.txt").write_text((data / "in.txt").read_text().upper())
+sys.exit(3)
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    """The environment of a user who has installed the wheel."""
+    folder = tmp_path_factory.mktemp("installed")
+    options = ["--quiet", "--no-deps", "--no-index", f"--target={folder}"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
+    path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | {"PYTHONPATH": str(folder), "PATH": path}
+
+
+@pytest.fixture
+def shell(installed, tmp_path):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, env=installed, capture_output=True, text=True)
+
+    return run
+
+
+def test_run_gives_output_files_and_exit_status(shell, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name, text in {"job.py": SCRIPT, "helper.py": "LENGTH = 5", "data/in.txt": "abc"}.items():
+        (tmp_path / name).write_text(text)
+    result = shell("tensorweb", "run", "job.py", "-n", "1", "--mount", "data", "--", "--isolated")
+    assert result.stdout == "emscripten ['-n', '1', '--isolated'] 5.0\n"
+    assert (result.stderr, result.returncode) == ("a warning\n", 3)
+    assert (tmp_path / "data" / "out.txt").read_text() == "ABC"
+
+
+def test_run_shows_a_traceback_of_the_script_alone(shell, tmp_path):
+    (tmp_path / "job.py").write_text("import js\nprint(js.crossOriginIsolated, end='')\n1 / 0")
+    result = shell("tensorweb", "run", "--isolated", "job.py")
+    assert (result.stdout, result.returncode) == ("True", 1)
+    lines = result.stderr.splitlines()
+    assert lines[1:3] == [f'  File "{tmp_path}/job.py", line 3, in <module>', "    1 / 0"]
+
+
+@pytest.mark.parametrize("command", ["run", "build", "serve"])
+def test_a_wrong_path_gets_one_line(shell, command):
+    result = shell("tensorweb", command, "nowhere")
+    assert result.returncode == 1
+    assert "nowhere" in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_build_then_serve(shell, installed, tmp_path):
+    (tmp_path / "index.html").write_text("hello")
+    assert shell("tensorweb", "build", ".", "--no-precompile").returncode == 0
+    command = ["tensorweb", "serve", tmp_path / "dist", "--isolated", "--port=0"]
+    with subprocess.Popen(command, env=installed, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(word for word in server.stdout.readline().split() if "http" in word)
+            assert urlopen(url).read() == b"hello"
+            wasm = urlopen(url + "tensorweb-runtime/pyodide.asm.wasm")
+        finally:
+            server.terminate()
+    assert wasm.headers["Content-Type"] == "application/wasm"
+    assert wasm.headers["Cross-Origin-Opener-Policy"] == "same-origin"
+
+
+def test_the_manuals_test_passes_with_no_configuration(shell, tmp_path):
+    (tmp_path / "test_double.py").write_text(example("py test_double.py"))
+    result = shell(sys.executable, "-m", "pytest", "-q")
+    assert "3 passed" in result.stdout, result.stdout
