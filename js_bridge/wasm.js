@@ -31,9 +31,9 @@ function startThread(memory, schedulerModule) {
   }
 
   const instance = new WebAssembly.Instance(schedulerModule, { env: { memory, table, install } });
-  const { run, replay, serve, abandon } =
+  const { run, replay, serve, employ, abandon } =
     /** @type {Record<string, (argument?: number) => number>} */ (instance.exports);
-  return { install, replay, serve, abandon };
+  return { install, replay, serve, employ, abandon };
 }
 
 /**
@@ -71,6 +71,8 @@ function createEngine(mostPages) {
   let thread;
   /** @type {Worker[]} */
   const workers = [];
+  /** @type {Promise<unknown>[]} */
+  const starts = [];
 
   return {
     shared,
@@ -109,17 +111,26 @@ function createEngine(mostPages) {
     },
 
     /**
-     * Resolves when one more worker is serving.
+     * Resolves when so many workers are ready.
+     * @param {number} count
      * @param {string} url of this file
      */
-    addWorker(url) {
-      const worker = new Worker(url, { type: "module", name: WORKER_NAME });
-      worker.postMessage({ memory, schedulerModule, number: workers.push(worker) });
-      return new Promise((resolve, reject) => {
-        worker.onmessage = () => resolve(undefined);
-        worker.onerror = (event) => reject(new Error(event.message ?? `Could not load ${url}`));
-      });
+    async startWorkers(count, url) {
+      while (workers.length < count) {
+        const worker = new Worker(url, { type: "module", name: WORKER_NAME });
+        worker.postMessage({ memory, schedulerModule, number: workers.push(worker) });
+        starts.push(
+          new Promise((resolve, reject) => {
+            worker.onmessage = resolve;
+            worker.onerror = (event) => reject(new Error(event.message ?? `${url} did not load`));
+          }),
+        );
+      }
+      await Promise.all(starts);
     },
+
+    /** @param {number} count */
+    employ: (count) => thread.employ(count),
 
     stopWorkers() {
       for (const worker of workers.splice(0)) worker.terminate();
@@ -127,7 +138,7 @@ function createEngine(mostPages) {
   };
 }
 
-if (globalThis.name === WORKER_NAME) {
+if (globalThis.self?.name === WORKER_NAME) {
   globalThis.onmessage = ({ data: { memory, schedulerModule, number } }) => {
     const { serve, abandon } = startThread(memory, schedulerModule);
     globalThis.postMessage("serving");

@@ -47,6 +47,7 @@ _DTYPE_ALIASES = {
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
+    "start_threads": "backends.wasm.threads:start_threads",
     "compile": "compiler.compiled:Compiled",
     "profile": "compiler.profiler:profile",
     "download": "serialization.download:download",

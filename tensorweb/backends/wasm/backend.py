@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tensorweb.backends import kernels
-from tensorweb.backends.interface import Backend, Launch, Layouts, Recipe
+from tensorweb.backends.interface import Backend, Launch, Layouts, Program, Recipe, Replay
 from tensorweb.backends.wasm.launch import PLANNERS
 from tensorweb.backends.wasm.machine import machine
+from tensorweb.backends.wasm.programs import LinkedProgram
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.storage import Array, Storage
@@ -19,6 +20,13 @@ from tensorweb.core.storage import Array, Storage
 # The module that registers each kernel's planners. It is imported when the kernel is first met.
 _MODULES: dict[type, str] = {
     kernels.Map: "maps",
+    kernels.Reduce: "reductions",
+    kernels.Gather: "indexing",
+    kernels.Scatter: "indexing",
+    kernels.Softmax: "normalization",
+    kernels.Normalize: "normalization",
+    kernels.Scan: "scans",
+    kernels.Sort: "sorting",
     kernels.Matmul: "products.matmul",
 }
 
@@ -56,5 +64,16 @@ class WasmBackend(Backend):
     def allocated_bytes(self) -> int:
         return self.machine.heap.allocated_bytes()
 
+    def link(self, program: Program) -> Replay:
+        return LinkedProgram(program).replay
+
     def info(self) -> dict[str, Any]:
-        return {"simd": "relaxed" if self.machine.relaxed else "plain"}
+        machine = self.machine
+        return {
+            "simd": "relaxed" if machine.relaxed else "plain",
+            "threads": machine.threads,
+            "memory_bytes": machine.heap.size,
+            "memory_limit": machine.heap.limit,
+            "kernels": machine.kernels - len(machine.free_slots),
+            "off": dict(machine.off),
+        }

@@ -47,6 +47,44 @@ class _Pool:
         self.free: list[int] = []
 
 
+class Gaps:
+    """Free ranges of addresses. Neighbours merge, and a request takes the smallest that fits."""
+
+    def __init__(self) -> None:
+        self._by_size: list[tuple[int, int]] = []  # sizes and addresses, in order
+        self._size_at: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}  # by the address where a gap ends
+
+    def fits(self, size: int) -> bool:
+        return bool(self._by_size) and self._by_size[-1][0] >= size
+
+    def size_before(self, end: int) -> int:
+        return end - self._start_of.get(end, end)
+
+    def take(self, size: int) -> int:
+        found, address = self._by_size[bisect_left(self._by_size, (size, 0))]
+        self._remove(address)
+        if found > size:
+            self.release(address + size, found - size)
+        return address
+
+    def release(self, address: int, size: int) -> None:
+        if address + size in self._size_at:
+            size += self._remove(address + size)
+        if address in self._start_of:
+            address = self._start_of[address]
+            size += self._remove(address)
+        self._size_at[address] = size
+        self._start_of[address + size] = address
+        insort(self._by_size, (size, address))
+
+    def _remove(self, address: int) -> int:
+        size = self._size_at.pop(address)
+        del self._start_of[address + size]
+        del self._by_size[bisect_left(self._by_size, (size, address))]
+        return size
+
+
 class Heap:
     """Hands out the memory from `start` to `limit`. `grow(pages)` says whether it could."""
 
@@ -54,13 +92,11 @@ class Heap:
         self.size = PAGE_BYTES
         self.limit = limit
         self._grow = grow
-        self._gaps: list[tuple[int, int]] = []  # sizes and addresses, in order
-        self._size_at: dict[int, int] = {}
-        self._start_of: dict[int, int] = {}  # by the address where a gap ends
+        self._gaps = Gaps()
+        self._gaps.release(start, self._end() - start)
         self._pools: set[_Pool] = set()
         self._most_pools = _SPARE_POOLS
         self._pool_for = lru_cache(maxsize=4096)(_Pool)
-        self._release(start, self._end() - start)
 
     def allocator(self, dtype: DType, size: int, counted: bool = True) -> Callable[[], WasmStorage]:
         pool = self._pool_for(size * dtype.itemsize, counted)
@@ -89,28 +125,21 @@ class Heap:
         return self.size - ALIGNMENT
 
     def _take(self, pool: _Pool) -> int:
-        needed = pool.block_bytes
         if len(self._pools) > self._most_pools:
             self._empty_pools()
-        if not self._has_gap(needed):
-            self._make_gap(needed)
-        size, address = self._gaps[bisect_left(self._gaps, (needed, 0))]
-        self._remove(address)
-        if size > needed:
-            self._release(address + needed, size - needed)
+        if not self._gaps.fits(pool.block_bytes):
+            self._make_gap(pool.block_bytes)
+        address = self._gaps.take(pool.block_bytes)
         pool.blocks += 1
         self._pools.add(pool)
         return address
-
-    def _has_gap(self, size: int) -> bool:
-        return bool(self._gaps) and self._gaps[-1][0] >= size
 
     def _make_gap(self, size: int) -> None:
         pooled = sum(pool.block_bytes * len(pool.free) for pool in self._pools)
         if pooled < self.size // 4 and self._extend(size):
             return
         self._empty_pools()
-        if not (self._has_gap(size) or self._extend(size)):
+        if not (self._gaps.fits(size) or self._extend(size)):
             raise OutOfMemoryError(
                 f"wasm cannot allocate {size:,} bytes: tensors hold {self.allocated_bytes():,}, "
                 f"and its memory is limited to {self.limit:,} bytes, or less if the browser is "
@@ -120,12 +149,12 @@ class Heap:
     def _extend(self, size: int) -> bool:
         """Grow the memory until its last gap has this size, and further if possible."""
         end = self._end()
-        missing = size - (end - self._start_of.get(end, end))
+        missing = size - self._gaps.size_before(end)
         for growth in (max(missing, self.size // 8, _LEAST_GROWTH), missing):
             pages = -(-growth // PAGE_BYTES)
             if self.size + pages * PAGE_BYTES <= self.limit and self._grow(pages):
                 self.size += pages * PAGE_BYTES
-                self._release(end, pages * PAGE_BYTES)
+                self._gaps.release(end, pages * PAGE_BYTES)
                 return True
         return False
 
@@ -133,22 +162,6 @@ class Heap:
         for pool in self._pools:
             while pool.free:
                 pool.blocks -= 1
-                self._release(pool.free.pop(), pool.block_bytes)
+                self._gaps.release(pool.free.pop(), pool.block_bytes)
         self._pools = {pool for pool in self._pools if pool.blocks}
         self._most_pools = 2 * len(self._pools) + _SPARE_POOLS
-
-    def _release(self, address: int, size: int) -> None:
-        if address + size in self._size_at:
-            size += self._remove(address + size)
-        if address in self._start_of:
-            address = self._start_of[address]
-            size += self._remove(address)
-        self._size_at[address] = size
-        self._start_of[address + size] = address
-        insort(self._gaps, (size, address))
-
-    def _remove(self, address: int) -> int:
-        size = self._size_at.pop(address)
-        del self._start_of[address + size]
-        del self._gaps[bisect_left(self._gaps, (size, address))]
-        return size

@@ -13,7 +13,9 @@ from tensorweb.backends.wasm.values import (
     F32X4,
     F64X2,
     I8X16,
+    I32,
     I32X4,
+    I64,
     I64X2,
     U32X4,
     U64X2,
@@ -151,9 +153,9 @@ def store_lanes(
         per_vector = 4 // len(lanes)
         # Backwards, so that the last real element overwrites the lanes that share its address.
         for element in reversed(range(count if isinstance(count, int) else 4)):
-            vector, lane = divmod(element, per_vector)
+            half, lane = divmod(element, per_vector)
             lane *= max(4 // size, 1)
-            k.store_lane(lanes[vector], lane, 8 * size, addresses[element], offset)
+            k.store_lane(lanes[half], lane, 8 * size, addresses[element], offset)
     elif size < 4:
         picks = [4 * lane + byte for lane in range(4) for byte in range(size)]
         swizzle = "i8x16.relaxed_swizzle" if k.relaxed else "i8x16.swizzle"
@@ -162,3 +164,10 @@ def store_lanes(
     else:
         for number, vector in enumerate(lanes):
             k.store(address, vector, offset + 16 * number)
+
+
+def copy_element(k: Builder, dtype: DType, target: Value, source: Value) -> None:
+    """Move one element as it is."""
+    size = dtype.itemsize
+    load, store = (f"load{8 * size}_u", f"store{8 * size}") if size < 4 else ("load", "store")
+    k.store(target, k.load(I64 if size == 8 else I32, source, how=load), how=store)

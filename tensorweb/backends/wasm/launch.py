@@ -57,18 +57,18 @@ def scalar_type(dtype: DType) -> Type:
 class KernelBuilder(Builder):
     """A module whose main function does the units of work from `begin` up to `end`.
 
-    `begin`, `end` and `scratch` (the address of this thread's own bytes) belong to that function.
-    The launch's arrays and arguments can be read in any function, at the price of a load.
+    `begin` and `end` belong to that function. `scratch`, the address of this thread's own bytes,
+    and the launch's arrays and arguments can be read in any function, at the price of a load.
     """
 
     begin: Value
     end: Value
-    scratch: Value
 
     def __init__(self) -> None:
         super().__init__(machine().shared, machine().relaxed)
         self.run = self.imported("run", I32, result=I32)
         self.block = self.global_variable(self.value(I32, 0))
+        self.scratch = self.global_variable(self.value(I32, 0))
         # Where things lie in the block: arrays by number, arguments by name, scalars by leaf.
         self.offsets: dict[int | str | Expr, int] = {}
         self.block_bytes = scheduler.HEADER_BYTES
@@ -188,9 +188,10 @@ def generator(generate: Callable[..., None]) -> Callable[..., Code]:
         k = KernelBuilder()
 
         @k.function(I32, I32, I32, I32, export="work")
-        def work(block: Value, *parameters: Value) -> None:
+        def work(block: Value, begin: Value, end: Value, scratch: Value) -> None:
             k.block.set(block)
-            k.begin, k.end, k.scratch = parameters
+            k.scratch.set(scratch)
+            k.begin, k.end = begin, end
             generate(k, *key)
 
         compiled = Code(k)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tensorweb.backends.wasm.lanes import Lanes, load_lanes, store_lanes
+from tensorweb.backends.wasm.formulas import POSITION
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.values import I32, I32X4, U32, Operand, Value, Variable
+from tensorweb.backends.wasm.values import I32, U32, Operand, Value, Variable
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, merge_axes
-
-# How an array steps along the innermost loop. It is part of a kernel's code; the stride is not.
-ADJACENT, FIXED, STRIDED = "adjacent", "fixed", "strided"
+from tensorweb.core.shapes import Shape, dense_strides, merge_axes
 
 
 class Axis(NamedTuple):
@@ -22,6 +19,10 @@ class Axis(NamedTuple):
 
     size: int
     steps: Shape
+
+    def once(self) -> Axis:
+        """A loop of one turn over the same arrays."""
+        return Axis(1, self.steps)
 
     def blocks(self, size: int) -> Axis:
         """The loop over this one's blocks of `size` turns, of which the last may be short."""
@@ -32,6 +33,32 @@ def byte_strides(layout: Layout) -> Shape:
     return tuple([stride * layout.dtype.itemsize for stride in layout.strides])
 
 
+class Operands:
+    """The dtypes and strides of the arrays that a loop nest walks. `+` joins two such lists."""
+
+    def __init__(self, dtypes: Iterable[DType | None], strides: Iterable[Shape]) -> None:
+        self.dtypes = tuple(dtypes)
+        self.strides = tuple(strides)
+
+    def __add__(self, other: Operands) -> Operands:
+        return Operands(self.dtypes + other.dtypes, self.strides + other.strides)
+
+    @staticmethod
+    def of(layouts: Sequence[Layout]) -> Operands:
+        return Operands([layout.dtype for layout in layouts], map(byte_strides, layouts))
+
+    @staticmethod
+    def read(inputs: Sequence[Layout], numbers: Sequence[int], shape: Shape) -> Operands:
+        """The inputs with these numbers. The position, which is first if at all, has no dtype."""
+        arrays = Operands.of([inputs[number] for number in numbers if number != POSITION])
+        return Operands([None], [dense_strides(shape)]) + arrays if POSITION in numbers else arrays
+
+
+def addresses(k: KernelBuilder, numbers: Sequence[int], first: int) -> list[Value]:
+    """Where the operands with these numbers start, if operand 0 is the launch's array `first`."""
+    return [k.value(I32, 0) if n == POSITION else k.array(first + n) for n in numbers]
+
+
 def merged_axes(shape: Shape, strides: Sequence[Shape], order: Iterable[int]) -> list[Axis]:
     """As few loops as walk some axes in the given order, outermost first. There is at least one."""
     order = list(order)
@@ -39,6 +66,24 @@ def merged_axes(shape: Shape, strides: Sequence[Shape], order: Iterable[int]) ->
     sizes, merged = merge_axes([shape[axis] for axis in order], *picked)
     axes = list(map(Axis, sizes, zip(*merged, strict=True)))
     return axes or [Axis(1, (0,) * len(strides))]
+
+
+def split_axes(
+    leader: Layout, strides: Sequence[Shape], chosen: Container[int]
+) -> tuple[list[Axis], list[Axis]]:
+    """The loops over some axes and over the others, each in the leader's order in memory."""
+    inside = [axis for axis in leader.order if axis in chosen]
+    outside = [axis for axis in leader.order if axis not in chosen]
+    return merged_axes(leader.shape, strides, inside), merged_axes(leader.shape, strides, outside)
+
+
+def take_rows(axes: list[Axis], columns: Axis) -> Axis:
+    """Take the axis for a tile's rows out of a nest: the innermost, unless that tile is tiny."""
+    if not axes:
+        return columns.once()
+    rows = axes[-1] if axes[-1].size * columns.size >= 32 else max(axes)
+    axes.remove(rows)
+    return rows
 
 
 def turns(axes: Iterable[Axis]) -> int:
@@ -66,63 +111,44 @@ def locate(k: KernelBuilder, table: str, turn: Value, starts: Sequence[Operand])
     return places
 
 
-def stepping(step: int, dtype: DType | None) -> str:
-    return FIXED if step == 0 else ADJACENT if dtype and step == dtype.itemsize else STRIDED
+def steps_in(k: KernelBuilder, table: str, count: int) -> list[Value]:
+    """The first numbers of a table, such as each array's step along one axis."""
+    address = k.table(table)
+    return [k.load(I32, address, 4 * number) for number in range(count)]
 
 
-class Cursor:
-    """An array's place in the innermost loop. Without a dtype, it counts positions instead."""
-
-    def __init__(
-        self, k: KernelBuilder, dtype: DType | None, mode: str, start: Value, step: Value
-    ) -> None:
-        self.builder = k
-        self.dtype = dtype
-        self.mode = mode
-        self.address = k.variable(start)
-        self.step: Operand = step if mode == STRIDED else 0
-        if dtype and mode == ADJACENT:
-            self.step = dtype.itemsize
-
-    def _place(self, ahead: int) -> tuple[Value, int, Operand | None]:
-        """The address, offset and stride of the lanes that lie `ahead` elements on."""
-        if isinstance(self.step, Value):
-            return self.address + self.step * ahead if ahead else self.address, 0, self.step
-        return self.address, int(self.step) * ahead, None if self.step else 0
-
-    def load(self, ahead: int = 0, count: Operand = 4) -> Lanes:
-        k = self.builder
-        address, offset, stride = self._place(ahead)
-        if self.dtype:
-            return load_lanes(k, self.dtype, address, offset, stride, count)
-        steps = k.value(I32, self.step).splat(I32X4) * k.vector(I32X4, 0, 1, 2, 3)
-        return (address.splat(I32X4) + steps,)
-
-    def store(self, lanes: Lanes, ahead: int = 0, count: Operand = 4) -> None:
-        assert self.dtype
-        address, offset, stride = self._place(ahead)
-        store_lanes(self.builder, self.dtype, address, lanes, offset, stride, count)
-
-    def advance(self, elements: int) -> None:
-        if self.mode != FIXED:
-            self.address += self.step * elements
+def stepping(
+    k: KernelBuilder, count: Value, starts: Sequence[Value], table: str
+) -> Iterator[list[Variable]]:
+    """Loop over one axis, whose steps are in a table. Gives where each array stands."""
+    places, steps = [k.variable(start) for start in starts], steps_in(k, table, len(starts))
+    for _ in k.range(0, count):
+        yield places
+        for place, step in zip(places, steps):
+            place += step
 
 
-def along(
-    k: KernelBuilder, length: Value, cursors: Iterable[Cursor], unroll: int = 1
-) -> Iterator[tuple[int, Operand]]:
-    """Loop over a row in fours. Gives how far ahead of the cursors they lie, and how many exist.
+def tiling(
+    outer: Sequence[Axis], rows: Axis, columns: Axis, height: int, width: int
+) -> dict[str, Any]:
+    """The arguments of `bind` for `each_tile`. Each unit of work is a tile, in row-major order."""
+    # Two counters move along with the arrays: the rows and the columns that are left.
+    tiles = [Axis(axis.size, (0, 0, *axis.steps)) for axis in outer]
+    tiles.append(Axis(rows.size, (-1, 0, *rows.steps)).blocks(height))
+    tiles.append(Axis(columns.size, (0, -1, *columns.steps)).blocks(width))
+    return {
+        "units": turns(tiles),
+        "tiles": axes_table(tiles),
+        "extent": (rows.size, columns.size, height, width),
+        "row_steps": rows.steps,
+        "column_steps": columns.steps,
+    }
 
-    The body is emitted `unroll` times for long rows, once more for the rest, and once for the end.
-    """
-    cursors = list(cursors)
-    left = k.variable(length)
-    for width in sorted({4 * unroll, 4}, reverse=True):
-        with k.loop(lambda: left >= width):  # noqa: B023 (it is called within the turn)
-            for ahead in range(0, width, 4):
-                yield ahead, 4
-            for cursor in cursors:
-                cursor.advance(width)
-            left -= width
-    with k.when(left):
-        yield 0, left
+
+def each_tile(k: KernelBuilder, arrays: Sequence[Value], tile: Callable[..., None]) -> None:
+    """Make the main function call `tile(rows, columns, *starts)` for each of its units."""
+    function = k.function(*[I32] * (2 + len(arrays)))(tile)
+    *extent, height, width = steps_in(k, "extent", 4)
+    for unit in k.range(k.begin, k.end):
+        rows, columns, *starts = locate(k, "tiles", unit, [*extent, *arrays])
+        function(k.min(rows, height), k.min(columns, width), *starts)

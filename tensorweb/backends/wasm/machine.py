@@ -17,6 +17,11 @@ from tensorweb.backends.wasm.values import F32X4
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge
 from tensorweb.core.errors import DeviceError
 
+_NOT_ISOLATED = (
+    "the page is not cross-origin isolated: serve it with the headers "
+    "Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp"
+)
+
 
 def words(*numbers: int) -> bytes:
     """Numbers as 32-bit words. They wrap, so negative strides and high addresses both fit."""
@@ -30,18 +35,27 @@ class Machine:
         self.engine = load_bridge("wasm")(MOST_PAGES)
         self.shared = bool(self.engine.shared)
         self.heap = Heap(scheduler.RESERVED_BYTES, self.engine.pages * PAGE_BYTES, self.engine.grow)
-        self.threads = 1
+        self.threads = 1  # in use
+        self.workers = 0  # ever started
+        self.off: dict[str, str] = {}  # why a feature is not in use
         self.free_slots: list[int] = []
         self.kernels = 0  # the slots of the table, in use or free
         self._serials = count(1)
         self._bytes = self.engine.bytes
         self._scratch: WasmStorage | None = None
         self._scratch_bytes = 0
+        self.can_start_workers = self.shared
 
         if not self._accepts("add", 2):
             raise DeviceError("wasm needs WebAssembly SIMD: update the browser, or use 'cpu'")
         wanted = os.environ.get("TENSORWEB_RELAXED_SIMD") != "0"
         self.relaxed = wanted and self._accepts("relaxed_madd", 3)
+        if not self.relaxed:
+            why = "this browser lacks it" if wanted else "TENSORWEB_RELAXED_SIMD is 0"
+            self.off["relaxed SIMD"] = why
+        self.off["threads"] = (
+            "start_threads() has not been awaited" if self.shared else _NOT_ISOLATED
+        )
         module = self.keep(scheduler.scheduler_module(self.shared))
         self.engine.start(module.address, module.size)
 
@@ -74,15 +88,26 @@ class Machine:
         identity = self.free_slots.pop(), next(self._serials), module.address, module.size
         return identity, self.engine.install(*identity)
 
-    def provide(self, scratch_bytes: int = 0, threads: int | None = None) -> None:
-        """Make sure of so much scratch for each thread, or change the number of threads."""
-        if threads is None and scratch_bytes <= self._scratch_bytes:
-            return
-        threads = threads or self.threads
+    def provide(self, scratch_bytes: int = 0) -> None:
+        """Make sure that each thread has so much scratch."""
         size = aligned(max(scratch_bytes, self._scratch_bytes))
-        self._scratch = self.heap.reserve(size * threads)
-        self.threads, self._scratch_bytes = threads, size
-        self.write(scheduler.WORKERS, words(threads - 1, self._scratch.address, size))
+        if size * (self.workers + 1) > (self._scratch.size if self._scratch else 0):
+            self._scratch = self.heap.reserve(size * (self.workers + 1))
+            self._scratch_bytes = size
+            self.write(scheduler.SCRATCH, words(self._scratch.address, size))
+
+    def employ(self, threads: int, why_not_more: str) -> None:
+        self.threads = threads
+        self.engine.employ(threads - 1)
+        self.off.pop("threads", None)
+        if why_not_more:
+            self.off["threads"] = why_not_more
+
+    def dismiss_workers(self, why: str) -> None:
+        """Go on with one thread for good. A worker that is told to stop may linger."""
+        self.can_start_workers = False
+        self.employ(1, why)
+        self.engine.stopWorkers()
 
     def failure(self) -> Exception:
         """The error of the launch that has just given a status, which this clears."""
@@ -92,11 +117,10 @@ class Machine:
         status, size, index = unpack("iiq", report)
         if status == scheduler.BAD_INDEX_FOUND:
             return index_error(size, index)
-        self.engine.stopWorkers()
-        self.provide(threads=1)
+        self.dismiss_workers("a worker died; reload the page to get threads again")
         return DeviceError(
-            "A wasm worker thread died, so the result of this operation is incomplete. Work goes "
-            "on with one thread; `await tensorweb.start_threads()` starts new ones."
+            "A wasm worker thread died, so the result of this operation is incomplete. "
+            "Run it again: work goes on with one thread until the page is reloaded."
         )
 
 

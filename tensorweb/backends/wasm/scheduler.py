@@ -20,10 +20,11 @@ HEADER_BYTES = 28
 # The header of a program. Its fixes are triples (target, source, addend), which set
 # `*target = *source + addend`; its steps are the addresses of launches.
 FIXES, FIX_COUNT, STEPS, STEP_COUNT = range(0, 16, 4)
+PROGRAM_HEADER_BYTES = 16
 
 # Fixed addresses. Words that different threads write are in different cache lines.
 STATUS, BAD_SIZE, BAD_INDEX = 64, 68, 72
-WORKERS, SCRATCH, SCRATCH_BYTES = 128, 132, 136
+SCRATCH, SCRATCH_BYTES, _EMPLOYED = 128, 132, 136
 _TICKETS, _LAUNCH, _BACK = 256, 260, 264
 _FINISHED = 384
 _SLEEPERS = 512
@@ -77,7 +78,7 @@ def scheduler_module(shared: bool) -> bytes:
         k.store(_FINISHED, k.value(I32, 0))
         k.write(_TICKETS, chunks)
         with k.when(k.read(_SLEEPERS)):
-            k.atomic("memory.atomic.notify", _TICKETS, chunks - 1)
+            k.atomic("memory.atomic.notify", _TICKETS, -1)
         taken = k.variable(0)
         with k.loop(k.take_ticket):
             run_chunk(block, taken, 0)
@@ -93,7 +94,7 @@ def scheduler_module(shared: bool) -> bytes:
     @k.function(I32, export="run")
     def run(block: Value) -> Value:
         chunks = (k.load(U32, block, UNITS) - 1) // k.load(U32, block, GRAIN) + 1
-        with k.when(k.select(k.load(I32, WORKERS), k.load(I32, block, SHARED_COST), 0)):
+        with k.when(k.select(k.load(I32, _EMPLOYED), k.load(I32, block, SHARED_COST), 0)):
             share(block, chunks)
         with k.otherwise():
             # One thread works in chunks too: a call that began unoptimised stays so until it ends.
@@ -125,12 +126,22 @@ def scheduler_module(shared: bool) -> bytes:
             k.add(_SLEEPERS, 1)
             k.atomic("memory.atomic.wait32", _TICKETS, tickets, k.value(I64, -1))
             k.add(_SLEEPERS, -1)
+        employed = k.read(_EMPLOYED)
+        with k.when(thread > employed):
+            k.atomic("memory.atomic.wait32", _EMPLOYED, employed, k.value(I64, -1))
+            k.leave()
         with k.loop(k.take_ticket):
             # A ticket keeps its launch, and so the bytes of its kernel, in place until it is done.
             block = k.load(I32, _LAUNCH)
             install(*(k.load(I32, block, word) for word in (SLOT, SERIAL, MODULE, MODULE_BYTES)))
             run_chunk(block, k.add(_BACK, -1), thread)
             k.add(_FINISHED, 1)
+
+    @k.function(I32, export="employ")
+    def employ(workers: Value) -> None:
+        """Let the workers up to this number serve. The others sleep."""
+        k.write(_EMPLOYED, workers)
+        k.atomic("memory.atomic.notify", _EMPLOYED, -1)
 
     @k.function(export="abandon")
     def abandon() -> None:
