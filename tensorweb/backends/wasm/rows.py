@@ -25,11 +25,13 @@ class Stream(NamedTuple):
     mode: str = ADJACENT
 
 
+def mode_of(step: int, dtype: DType | None) -> str:
+    return ADJACENT if dtype and step == dtype.itemsize else STRIDED if step else FIXED
+
+
 def streams_of(dtypes: Iterable[DType | None], steps: Iterable[int]) -> tuple[Stream, ...]:
-    return tuple(
-        Stream(dtype, ADJACENT if dtype and step == dtype.itemsize else STRIDED if step else FIXED)
-        for dtype, step in zip(dtypes, steps, strict=True)
-    )
+    pairs = zip(dtypes, steps, strict=True)
+    return tuple([Stream(dtype, mode_of(step, dtype)) for dtype, step in pairs])
 
 
 class Four(NamedTuple):

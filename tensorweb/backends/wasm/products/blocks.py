@@ -14,6 +14,7 @@ from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.products.lines import Dots, RowSums
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, panel_width
+from tensorweb.backends.wasm.rows import mode_of
 from tensorweb.backends.wasm.values import I32, Value, Variable
 from tensorweb.formula.expression import Expr
 
@@ -162,7 +163,7 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
         column_step = right_steps[-3] // panel_width(wide)
     method: Tiles | Dots | RowSums = RowSums((left.dtype, right.dtype))
     if kernel.method == DOTS:
-        modes = loops.stepping(left_step, left.dtype), loops.stepping(right_step, right.dtype)
+        modes = mode_of(left_step, left.dtype), mode_of(right_step, right.dtype)
         method = Dots((left.dtype, right.dtype), modes)
     elif kernel.method != ROW_SUMS:
         method = Tiles(wide, left_step in (0, wide.itemsize) and (left_step > 0 or inner == 1), kernel.method == PACKED)

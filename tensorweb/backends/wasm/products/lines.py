@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.casts import cast_lanes, mask_for
 from tensorweb.backends.wasm.lanes import (
     Lanes,
@@ -19,7 +18,7 @@ from tensorweb.backends.wasm.lanes import (
     transposed,
 )
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.loops import ADJACENT, Cursor
+from tensorweb.backends.wasm.rows import Cursor, Four, Stream, along
 from tensorweb.backends.wasm.values import I32, I32X4, Value
 from tensorweb.core.dtypes import DType
 
@@ -43,15 +42,16 @@ class Dots(NamedTuple):
         def multiply(left: Value, right: Value, columns: Value, sums: Value) -> None:
             right_step, column_step = k.argument("right_step"), k.argument("column_step")
             for first in k.range(0, columns, 4):
-                row = Cursor(k, left_dtype, left_mode, left, k.argument("left_step"))
+                row = Cursor(k, Stream(left_dtype, left_mode), left, k.argument("left_step"))
                 starts = [right + k.min(first + n, columns - 1) * column_step for n in range(4)]
-                cursors = [Cursor(k, right_dtype, right_mode, at, right_step) for at in starts]
+                cursors = [Cursor(k, Stream(right_dtype, right_mode), at, right_step) for at in starts]
                 # Two sums for each column, so that no addition waits for the one before.
                 totals = [[[*map(k.variable, zeros)] for _ in cursors] for _ in range(2)]
-                for ahead, count in loops.along(k, k.argument("depth"), [row, *cursors], 2):
-                    factors = _widened(k, row.load(ahead, count), left_dtype)
+                for four in along(k, k.argument("depth"), [row, *cursors], 2):
+                    ahead, count = four
+                    factors = _widened(k, row.load(four), left_dtype)
                     for cursor, lanes in zip(cursors, totals[ahead // 4]):
-                        others = _widened(k, cursor.load(ahead, count), right_dtype)
+                        others = _widened(k, cursor.load(four), right_dtype)
                         results = tuple(map(k.muladd, factors, others, lanes))
                         if isinstance(count, Value):
                             real = k.vector(I32X4, 0, 1, 2, 3) < count.splat(I32X4)
@@ -86,17 +86,17 @@ class RowSums(NamedTuple):
                     for _ in range(count):
                         weight = load_lanes(k, left_dtype, left, stride=0)
                         weights.append(_widened(k, weight, left_dtype))
-                        rows.append(Cursor(k, right_dtype, ADJACENT, right, right_step))
+                        rows.append(Cursor(k, Stream(right_dtype), right))
                         left += left_step
                         right += right_step
-                    totals = Cursor(k, wide, ADJACENT, sums, right_step)
+                    totals = Cursor(k, Stream(wide), sums)
                     for _ in k.range(0, columns, 4):
-                        lanes = totals.load()
+                        lanes = totals.load(Four())
                         for weight, row in zip(weights, rows):
-                            values = _widened(k, row.load(), right_dtype)
+                            values = _widened(k, row.load(Four()), right_dtype)
                             lanes = tuple(map(k.muladd, weight, values, lanes))
                             row.advance(4)
-                        totals.store(lanes)
+                        totals.store(Four(), lanes)
                         totals.advance(4)
                     depth -= count
 

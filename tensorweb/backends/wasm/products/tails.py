@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from tensorweb.backends.interface import Layouts
 from tensorweb.backends.wasm import loops
-from tensorweb.backends.wasm.formulas import Formulas, formula_cost, operands_read
+from tensorweb.backends.wasm.formulas import formula_cost, operands_read
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.loops import FIXED, STRIDED, Cursor
+from tensorweb.backends.wasm.rows import STRIDED, RowFormulas, Stream, along, cursors_at, mode_of
 from tensorweb.backends.wasm.values import I32, Value
 from tensorweb.core.dtypes import DType
 from tensorweb.formula.expression import Expr
@@ -45,21 +45,14 @@ class Tail(NamedTuple):
         @k.function(I32, I32, *[I32] * len(self.dtypes))
         def finish(rows: Value, columns: Value, *starts: Value) -> None:
             lines, length = (columns, rows) if self.crossed else (rows, columns)
-            line_steps, steps = (
-                [k.load(I32, k.table(name), 4 * number) for number in range(len(starts))]
-                for name in ("tail_line_steps", "tail_steps")
-            )
-            compute = Formulas(k, self.formula)
-            for _ in k.range(0, lines):
-                cursors = [Cursor(k, *parts) for parts in zip(self.dtypes, self.modes, starts, steps)]
+            steps = loops.steps_in(k, "tail_steps", len(starts))
+            for places in loops.stepping(k, lines, starts, "tail_line_steps"):
+                cursors = cursors_at(k, map(Stream, self.dtypes, self.modes), places, steps)
                 block, output, *further = cursors
-                inputs = {0: block, **dict(zip(_further(self.formula), further))}
-                fixed = {n: inputs.pop(n).load() for n in [*inputs] if inputs[n].mode == FIXED}
-                for ahead, count in loops.along(k, length, cursors, 4 if cheap else 1):
-                    moving = {n: cursor.load(ahead, count) for n, cursor in inputs.items()}
-                    output.store(*compute(fixed | moving), ahead, count)
-                for start, step in zip(starts, line_steps):
-                    start += step
+                inputs = [(0, block), *zip(_further(self.formula), further)]
+                compute = RowFormulas(k, [self.formula], inputs)
+                for four in along(k, length, cursors, 4 if cheap else 1):
+                    output.store(four, *compute(four))
 
         return finish
 
@@ -80,6 +73,6 @@ def plan_tail(
     down, across = (pitch, *rows.steps), (block.itemsize, *columns.steps)
     line_steps, steps = (across, down) if crossed else (down, across)
     dtypes = (block, *[layout.dtype for layout in layouts])
-    modes = tuple(map(loops.stepping, steps, dtypes))
+    modes = tuple(map(mode_of, steps, dtypes))
     tail = Tail(kernel.tail, kernel.arity, dtypes, modes, crossed)
     return tail, {"tail_line_steps": line_steps, "tail_steps": steps}
