@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
 from tensorweb.autograd.mode import is_grad_enabled, set_grad_enabled
-from tensorweb.autograd.tape import Edge, Node
+from tensorweb.autograd.tape import Edge, Node, Partial
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
 
@@ -138,18 +138,17 @@ def _propagate(
             return edge is not None
         return edge in wanted or (type(edge) is tuple and edge[0] in useful)
 
-    def send(edge: Edge, grad: Tensor) -> None:
+    def send(edge: Edge, grad: Tensor | Partial) -> None:
         if type(edge) is not tuple:
-            grad = _conform(grad, edge._layout)
-            found[edge] = found[edge] + grad if edge in found else grad
+            found[edge] = _add([found.pop(edge, None)], grad, edge._layout)
             return
         node, slot = edge
-        grad = _conform(grad, node.results[slot])
         grads = pending.get(node)
         if grads is None:
             grads = pending[node] = [None] * len(node.results)
             heappush(latest_first, (-node.sequence, node))
-        grads[slot] = grad if grads[slot] is None else grads[slot] + grad
+        box, grads[slot] = [grads[slot]], None
+        grads[slot] = _add(box, grad, node.results[slot])
 
     def visit(node: Node, grads: list[Tensor]) -> None:
         if node.hooks or node.retained or wanted:
@@ -199,6 +198,24 @@ def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
     return grad
 
 
+def is_unshared(box: list[Tensor]) -> bool:
+    """Whether only this box refers to the gradient in it, which may then be kept or overwritten."""
+    return getrefcount(box[0]) == 2 and getrefcount(box[0]._storage) == 2
+
+
+def _add(box: list[Tensor], grad: Tensor | Partial, layout: Layout) -> Tensor:
+    """The gradient so far, which is in the box or else None, plus a further one."""
+    if type(grad) is not Partial:
+        grad = _conform(grad, layout)
+        return grad if box[0] is None else box[0] + grad
+    if box[0] is None:
+        box[0] = grad.values._new(layout.packed()).zero_()
+    elif not (is_unshared(box) and box[0]._layout.is_dense):
+        box[0] = box[0].clone()
+    grad.add_to(box[0], grad.values)
+    return box[0]
+
+
 def _conform(grad: Tensor, layout: Layout) -> Tensor:
     """Undo the broadcasting, promotion and change of device that an input went through."""
     actual = grad._layout
@@ -217,8 +234,7 @@ def _accumulate(leaf: Tensor, box: list[Tensor]) -> None:
     if leaf._grad is not None:
         leaf._grad = leaf._grad + box[0] if is_grad_enabled() else leaf._grad.add_(box[0])
         return
-    is_unshared = getrefcount(box[0]) == 2 and getrefcount(box[0]._storage) == 2
-    if is_unshared and box[0]._layout is leaf._layout and not box[0]._tracked:
+    if is_unshared(box) and box[0]._layout is leaf._layout and not box[0]._tracked:
         leaf._grad = box[0]
     else:
         leaf._grad = leaf._new(leaf._layout.packed()).copy_(box[0])

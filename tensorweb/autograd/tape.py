@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tensorweb.autograd.hooks import Hooks
 from tensorweb.autograd.mode import is_grad_enabled
@@ -61,6 +61,17 @@ class Saved:
         tensor = values.detach()
         tensor._set_history((node, edge) if isinstance(edge, int) else edge)
         return tensor
+
+
+class Partial(NamedTuple):
+    """A gradient that is zero in most places, which a rule may give in place of a tensor.
+
+    `add_to(total, values)` adds it to the input's gradient so far, in place. So many reads of small
+    parts of a tensor cost no more in backward than they did to make.
+    """
+
+    add_to: Callable[[Any, Any], Any]
+    values: Any
 
 
 class Node:

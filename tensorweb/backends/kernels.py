@@ -17,10 +17,12 @@ are widened on loading, and the main result has the wide dtype.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
+from tensorweb.core.errors import OutOfBoundsError
 from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import Expr, cast, constant, operand
 
@@ -60,9 +62,9 @@ class Gather(NamedTuple):
     """`output[p] = source[index_0[p], ..., index_n[p], p]` for each position p of the output.
 
     The inputs are the source, then `indexed` int32 or int64 arrays shaped like the output. The
-    source has `indexed` leading axes, then the output's shape (mostly with stride 0). A negative
-    index counts from the end if `wraps`. An index out of range touches no memory, and raises
-    IndexError at the latest when a result is read.
+    source has `indexed` leading axes, then one for each axis of the output; those along which it
+    does not move have size 1 and stride 0. A negative index counts from the end if `wraps`. An
+    index out of range touches no memory, and raises IndexError at the latest when a result is read.
     """
 
     indexed: int
@@ -220,6 +222,7 @@ def plain_tail(dtype: DType) -> Expr:
     return cast(operand(0, dtype.compute), dtype)
 
 
+@cache
 def copy_kernel(source: DType, target: DType) -> Map:
     return Map((cast(operand(0, source), target),))
 
@@ -240,4 +243,4 @@ def index_error(size: int | None = None, index: int | None = None) -> IndexError
     """The error of a Gather or Scatter, with as much detail as the device can give."""
     which = "an index" if index is None else f"index {index}"
     extent = "" if size is None else f" with size {size}"
-    return IndexError(f"{which} is out of bounds for a dimension{extent}")
+    return OutOfBoundsError(f"{which} is out of bounds for a dimension{extent}")

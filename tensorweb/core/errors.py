@@ -9,5 +9,9 @@ class DeviceError(RuntimeError):
     """A device is missing, or was lost while in use."""
 
 
+class OutOfBoundsError(IndexError, RuntimeError):
+    """An index tensor points outside a tensor. PyTorch raises either kind, by operation."""
+
+
 class FileFormatError(ValueError):
     """A file or download is not what it should be."""

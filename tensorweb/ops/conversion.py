@@ -33,6 +33,11 @@ class MemoryFormat:
     def order(self, rank: int) -> Shape:
         return (0, *range(2, rank), 1) if self.rank else tuple(range(rank))
 
+    def describes(self, layout: Layout) -> bool:
+        """Whether a layout has its axes in this order, and is not simply contiguous."""
+        is_in_order = layout.rank == self.rank and layout.order == self.order(layout.rank)
+        return is_in_order and not layout.is_contiguous
+
     def applied_to(self, layout: Layout) -> Layout:
         if self is preserve_format:
             return layout.packed()

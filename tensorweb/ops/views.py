@@ -9,50 +9,56 @@ from operator import index as as_integer
 from typing import Any
 
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
-from tensorweb.autograd.tape import record
-from tensorweb.backends import dispatch
-from tensorweb.backends.kernels import Map, Scatter
+from tensorweb.autograd.tape import Partial, record
+from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
 from tensorweb.core.storage import check_bounds
 from tensorweb.formula.expression import position
 from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.places import Places, put_at
 from tensorweb.ops.registry import attach, attach_property, publish
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor, wrap
 
-# From a layout to that of a part of it, and how far into the storage the part starts.
-Selection = Callable[[Layout], tuple[Layout, int]]
+# From a layout, and any further arguments, to the layout of a part of it, and how far into the
+# storage the part starts.
+Selection = Callable[..., tuple[Layout, int]]
 
 
 def make_view(
-    title: str, source: Tensor, layout: Layout, gradient: Callable[..., Tensor], shift: int = 0
+    title: str,
+    source: Tensor,
+    layout: Layout,
+    shift: int,
+    gradient: Callable[..., Any],
+    *saved: Any,
 ) -> Tensor:
     """A view of `source` that stays in step with its history through later writes to either."""
     view = wrap(source._storage, layout, source._offset + shift)
     if source._silent:
         view._silent = True
-    if is_grad_enabled() and layout.dtype.is_floating_point:
+    if layout.dtype.is_floating_point and is_grad_enabled():
         view._base = base = source if source._base is None else source._base
         view._base_history = base._history
         view._tracked = True
-        if source._tracked:
-            record(title, view, (source, gradient))
+        if source._tracked and source._edge() is not None:
+            record(title, view, (source, gradient, *saved))
     return view
 
 
-def select_part(title: str, source: Tensor, selection: Selection) -> Tensor:
+def select_part(title: str, source: Tensor, selection: Selection, *arguments: Any) -> Tensor:
     """The view of some of a tensor's elements, each at most once."""
-    whole = source._layout
+    layout, shift = selection(source._layout, *arguments)
+    return make_view(title, source, layout, shift, _part_gradient, title, selection, *arguments)
 
-    def gradient(grad: Tensor) -> Tensor:
-        spread = filled(whole.restrided(whole.shape), 0)
-        select_part(title, spread, selection).copy_(grad)
-        return spread
 
-    layout, shift = selection(whole)
-    return make_view(title, source, layout, gradient, shift)
+def _part_gradient(grad: Tensor, title: str, selection: Selection, *arguments: Any) -> Partial:
+    def add_to(total: Tensor, values: Tensor) -> None:
+        select_part(title, total, selection, *arguments).add_(values)
+
+    return Partial(add_to, grad)
 
 
 @attach
@@ -86,7 +92,7 @@ def as_strided(
             memory = memory / _spread(filled(whole.packed(), 1), length, whole, start)
         return as_strided(memory, whole.shape, whole.strides, start)
 
-    return make_view("AsStridedBackward0", input, part, gradient, shift)
+    return make_view("AsStridedBackward0", input, part, shift, gradient)
 
 
 def _spread(values: Tensor, length: int, layout: Layout, offset: int) -> Tensor:
@@ -97,10 +103,7 @@ def _spread(values: Tensor, length: int, layout: Layout, offset: int) -> Tensor:
     else:
         numbers = compute(Map((position(),)), layout_of(layout.device, dtypes.int32, (length,)), ())
         places = seen_as(numbers, numbers._layout.restrided(layout.shape, layout.strides), offset)
-        target = seen_as(
-            memory, layout.restrided((length, *layout.shape), (1,) + (0,) * layout.rank)
-        )
-        dispatch.run(Scatter(1, False, "sum"), (target,), (values, places))
+        put_at(memory, Places(layout.shape, (None,)), (places,), values.detach(), "sum")
 
     def gradient(grad: Tensor) -> Tensor:
         grad = grad.contiguous()
@@ -123,8 +126,7 @@ def _reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
 
 def _in_shape(title: str, source: Tensor, layout: Layout) -> Tensor:
     """A view of all the elements in their order."""
-    shape = source._layout.shape
-    return make_view(title, source, layout, lambda grad: reshape(grad, shape))
+    return make_view(title, source, layout, 0, reshape, source._layout.shape)
 
 
 @attach
@@ -172,12 +174,17 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return _in_shape("UnsqueezeBackward0", input, _unsqueezed(input._layout, dim))
 
 
+@lru_cache(maxsize=4096)
+def _squeezed(layout: Layout, dims: Shape | None) -> Layout:
+    axes = () if dims == () else wrap_axes(dims, layout.rank)
+    return layout.permuted([a for a, size in enumerate(layout.shape) if size != 1 or a not in axes])
+
+
 @publish()
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
-    layout = input._layout
-    axes = () if dim in ((), []) else wrap_axes((dim, *more) if more else dim, layout.rank)  # type: ignore[arg-type]
-    kept = [axis for axis, size in enumerate(layout.shape) if size != 1 or axis not in axes]
-    return _in_shape("SqueezeBackward0", input, layout.permuted(kept))
+    layout = _squeezed(input._layout, None if dim is None else integers((dim, *more)))
+    title = "SqueezeBackward0" if dim is None else "SqueezeBackward1"
+    return _in_shape(title, input, layout)
 
 
 @lru_cache(maxsize=4096)
@@ -192,7 +199,7 @@ def _permuted(layout: Layout, dims: Shape) -> tuple[Layout, Shape]:
 @publish()
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
     layout, undo = _permuted(input._layout, integers(order if dims is None else [dims]))
-    return make_view("PermuteBackward0", input, layout, lambda grad: permute(grad, undo))
+    return make_view("PermuteBackward0", input, layout, 0, permute, undo)
 
 
 @lru_cache(maxsize=4096)
@@ -205,14 +212,14 @@ def _transposed(layout: Layout, dim0: int, dim1: int) -> Layout:
 @publish("swapaxes", "swapdims")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     layout = _transposed(input._layout, dim0, dim1)
-    return make_view("TransposeBackward0", input, layout, lambda grad: transpose(grad, dim0, dim1))
+    return make_view("TransposeBackward0", input, layout, 0, transpose, dim0, dim1)
 
 
 @publish()
 def t(input: Tensor) -> Tensor:
     if input.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
-    return make_view("TBackward0", input, _transposed(input._layout, 0, -1), t)
+    return make_view("TBackward0", input, _transposed(input._layout, 0, -1), 0, t)
 
 
 @attach_property
@@ -225,26 +232,13 @@ def mT(self: Tensor) -> Tensor:
     return transpose(self, -2, -1)
 
 
+@lru_cache(maxsize=4096)
+def _expanded(layout: Layout, sizes: Shape) -> Layout:
+    own = (-1,) * (len(sizes) - layout.rank) + layout.shape
+    return layout.broadcast(tuple(old if new == -1 else new for new, old in zip(sizes, own)))
+
+
 @attach
 def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-    wanted = integers(sizes if size is None else [size])
-    own = (-1,) * (len(wanted) - self.ndim) + self._layout.shape
-    shape = tuple(old if new == -1 else new for new, old in zip(wanted, own, strict=False))
-    return make_view("ExpandBackward0", self, self._layout.broadcast(shape), lambda grad: grad)
-
-
-@publish()
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    axis, start, length = input._axis(dim), as_integer(start), as_integer(length)
-    size = input._layout.shape[axis]
-    if not -size <= start <= size:
-        raise IndexError(f"start out of range (expected [{-size}, {size}], but got {start})")
-    start += size if start < 0 else 0
-    if not 0 <= length <= size - start:
-        raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({size}).")
-
-    def selection(layout: Layout) -> tuple[Layout, int]:
-        shape = (*layout.shape[:axis], length, *layout.shape[axis + 1 :])
-        return layout.restrided(shape, layout.strides), start * layout.strides[axis]
-
-    return select_part("SliceBackward0", input, selection)
+    layout = _expanded(self._layout, integers(sizes if size is None else [size]))
+    return make_view("ExpandBackward0", self, layout, 0, lambda grad: grad)

@@ -6,12 +6,14 @@ recorded, `_adopt`.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from tensorweb.autograd.engine import is_unshared
 from tensorweb.autograd.mode import is_grad_enabled
-from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.autograd.tape import needs_grad, record, record_joint
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core.dtypes import INTEGER, DType, Number
@@ -67,15 +69,16 @@ def _adopt(self: Tensor, written: Tensor) -> Tensor:
     def window(tensor: Tensor) -> Tensor:
         return tensor.as_strided(part.shape, part.strides, tensor._offset + shift)
 
-    def outside(grad: Tensor) -> Tensor:
-        copy = new(whole).copy_(grad)
-        window(copy).zero_()
-        return copy
+    def backward(grads: list[Tensor], needed: list[bool]) -> tuple[Tensor | None, Tensor | None]:
+        # Reusing the gradient's memory keeps a loop of writes to small parts linear.
+        if not (is_unshared(grads) and grads[0]._layout is whole):
+            grads[0] = new(whole).copy_(grads[0])
+        inside = window(grads[0]).clone() if needed[1] else None
+        if needed[0]:
+            window(grads[0]).zero_()
+        return grads[0], inside
 
-    def inside(grad: Tensor) -> Tensor:
-        return window(grad if grad._layout is whole else new(whole).copy_(grad))
-
-    record("CopySlices", base, (base, outside), (written, inside))
+    record_joint("CopySlices", (base,), (base, written), backward)
     return self
 
 
@@ -110,11 +113,13 @@ def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     return self
 
 
+@cache
 def _fill_kernel(dtype: DType) -> Map:
     return Map((cast(scalar(0, dtype.compute), dtype),))
 
 
-def _fill_value(value: Any, dtype: DType) -> Number:
+def storable(value: Any, dtype: DType) -> Number:
+    """A Python number of the dtype's own kind, refused if the dtype cannot hold it."""
     if isinstance(value, np.generic):
         value = value.item()
     if not isinstance(value, (int, float)):
@@ -124,12 +129,12 @@ def _fill_value(value: Any, dtype: DType) -> Number:
         # PyTorch lets negative numbers wrap into unsigned types.
         if not (least or -greatest) <= value <= greatest:
             raise RuntimeError(f"{value} cannot be converted to type {dtype.name} without overflow")
-    return value if dtype.is_floating_point else dtype.convert(value)
+    return float(value) if dtype.is_floating_point else dtype.convert(value)
 
 
 def filled(layout: Layout, value: Number) -> Tensor:
     """A new tensor that holds one value."""
-    return compute(_fill_kernel(layout.dtype), layout, (), (_fill_value(value, layout.dtype),))
+    return compute(_fill_kernel(layout.dtype), layout, (), (storable(value, layout.dtype),))
 
 
 @publish()
@@ -142,7 +147,7 @@ def fill_(self: Tensor, value: Number | Tensor) -> Tensor:
         return copy_(self, value)
     self._check_writable()
     dtype = self._layout.dtype
-    dispatch.run(_fill_kernel(dtype), (self,), (), (_fill_value(value, dtype),))
+    dispatch.run(_fill_kernel(dtype), (self,), (), (storable(value, dtype),))
     self._count_write()
     return self._adopt(self.detach()) if needs_grad(self) else self
 

@@ -71,7 +71,8 @@ def _selection(array: np.ndarray, indices: Views, wraps: bool) -> tuple[np.ndarr
             if not -size * wraps <= extreme < size:
                 raise kernels.index_error(size, extreme)
         checked.append(distinct.astype(np.intp))
-    return (*checked, *np.indices(indices[0].shape, np.intp, sparse=True))
+    checked[0] = np.broadcast_to(checked[0], indices[0].shape)
+    return (*checked, *np.indices(array.shape[len(indices) :], np.intp, sparse=True))
 
 
 def _gather(kernel: kernels.Gather, outputs: Views, inputs: Views, scalars: Scalars) -> None:
