@@ -8,6 +8,8 @@ pytest_plugins = ["tensorweb.host.pytest_plugin"]
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long sweeps")
     parser.addoption("--case", default="", help="run only the table's cases with this in the name")
+    parser.addoption("--ops", default="*", help="the OpInfo operations to run, as in sum,linalg.*")
+    parser.addoption("--samples", type=int, help="how many OpInfo samples to run for each")
 
 
 def pytest_configure(config):

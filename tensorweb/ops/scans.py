@@ -155,14 +155,14 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tupl
     if x is not None and dx is not None:
         raise TypeError("give either x or dx, not both")
     axis = y._axis(dim) - y.ndim
-    heights = add(*_pairs(y, axis, 1)) / 2
+    heights = add(*_pairs(y, axis, 1))
     if x is None:
-        return heights * (1 if dx is None else dx), axis
+        return heights / 2 * (1 if dx is None else dx), axis
     if x.ndim == 1:
         if len(x) != y.shape[axis]:
             raise RuntimeError("There must be one `x` value for each sample point")
         x = x.reshape(len(x), *[1] * (-axis - 1))
-    return heights * diff(x.reshape(*[1] * (y.ndim - x.ndim), *x.shape), dim=dim), axis
+    return heights * diff(x.reshape(*[1] * (y.ndim - x.ndim), *x.shape), dim=dim) / 2, axis
 
 
 @publish("trapz", method=False)
