@@ -51,6 +51,8 @@ _LAZY: dict[str, str] = {
     "compile": "compiler.compiled:Compiled",
     "profile": "compiler.profiler:profile",
     "download": "serialization.download:download",
+    "models": "models",
+    "nn": "nn",
     "random": "random",
     "special": "special",
     "safetensors": "serialization.safetensors",

@@ -19,6 +19,7 @@ from tensorweb.ops import (
     parts,
     products,
     random,
+    rectifier,
     reductions,
     registry,
     rounding,

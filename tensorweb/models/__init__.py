@@ -1,0 +1,8 @@
+"""Ready-made networks. They start with random weights; the image models load timm's files."""
+
+from tensorweb.nn.names import offer
+
+__getattr__ = offer(
+    globals(),
+    {"mobilenet": "MobileNetV2 mobilenet_v2", "resnet": "ResNet resnet18 resnet34 resnet50"},
+)

@@ -1,0 +1,136 @@
+"""Calling a module: `forward`, and the hooks around it and around its part of backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tensorweb.autograd.hooks import RemovableHandle
+from tensorweb.autograd.tape import needs_grad, record_joint
+
+Hook = Callable[..., Any]
+
+
+class _Entry(NamedTuple):
+    """A hook, and when and how it is called."""
+
+    stage: str
+    hook: Hook
+    with_kwargs: bool = False
+    always_call: bool = False
+
+
+class Hooked:
+    def __init__(self) -> None:
+        # All stages share one collection, so that a call without hooks makes one test.
+        self.__dict__["_hooks"] = {}
+
+    _hooks: dict[int, Any]
+
+    def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(
+            f'Module [{type(self).__name__}] is missing the required "forward" function'
+        )
+
+    forward: Callable[..., Any] = _missing_forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hooks:
+            return self._call_with_hooks(args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    def _add_hook(self, entry: Any, prepend: bool) -> RemovableHandle:
+        return RemovableHandle(self._hooks, entry, prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
+        return self._add_hook(_Entry("input", hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Hook,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after `forward`. It may return another output."""
+        return self._add_hook(_Entry("output", hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` in backward. It may return other gradients."""
+        return self._add_hook(_Entry("grad_output", hook), prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)`. It may return another `grad_input`."""
+        return self._add_hook(_Entry("grad_input", hook), prepend)
+
+    def _entries(self, stage: str) -> list[_Entry]:
+        return [entry for entry in self._hooks.values() if entry.stage == stage]
+
+    def _call_with_hooks(self, args: Any, kwargs: dict[str, Any]) -> Any:
+        def after(entry: _Entry, output: Any) -> Any:
+            result = entry.hook(self, args, *[kwargs] * entry.with_kwargs, output)
+            return output if result is None else result
+
+        watch = _BackwardWatch(self, self._entries("grad_output"), self._entries("grad_input"))
+        try:
+            for entry in self._entries("input"):
+                result = entry.hook(self, args, *[kwargs] * entry.with_kwargs)
+                if result is not None and entry.with_kwargs:
+                    args, kwargs = result
+                elif result is not None:
+                    args = result if isinstance(result, tuple) else (result,)
+            args = watch.inputs(args)
+            output = self.forward(*args, **kwargs)
+        except Exception:
+            for entry in self._entries("output"):
+                if entry.always_call:
+                    after(entry, None)
+            raise
+        for entry in self._entries("output"):
+            output = after(entry, output)
+        return watch.outputs(output)
+
+
+class _BackwardWatch:
+    """Runs the backward hooks of one call, from nodes that its inputs and outputs pass through."""
+
+    def __init__(self, module: Hooked, early: list[_Entry], late: list[_Entry]) -> None:
+        self.module, self.early, self.late = module, early, late
+        self.grad_output: tuple[Any, ...] = ()
+
+    def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        self.count, self.reaches_inputs = len(args), needs_grad(*args)
+        return _through(self._at_inputs, args) if self.late else args
+
+    def outputs(self, output: Any) -> Any:
+        if not self.early and not self.late:
+            return output
+        if not isinstance(output, tuple):
+            return _through(self._at_outputs, (output,))[0]
+        return getattr(output, "_make", tuple)(_through(self._at_outputs, output))
+
+    def _at_outputs(self, grads: tuple[Any, ...]) -> tuple[Any, ...]:
+        for entry in self.early:
+            grads = entry.hook(self.module, grads) or grads
+        self.grad_output = grads
+        if not self.reaches_inputs:
+            self._at_inputs((None,) * self.count)
+        return grads
+
+    def _at_inputs(self, grads: tuple[Any, ...]) -> tuple[Any, ...]:
+        for entry in self.late:
+            grads = entry.hook(self.module, grads, self.grad_output) or grads
+        return grads
+
+
+def _through(hook: Hook, values: Sequence[Any]) -> tuple[Any, ...]:
+    """The same values, but their gradients pass through `hook` together."""
+    copies = [value.clone().detach() if needs_grad(value) else None for value in values]
+    record_joint(
+        "BackwardHookFunctionBackward", copies, values, lambda grads, _: hook(tuple(grads))
+    )
+    return tuple(value if copy is None else copy for value, copy in zip(values, copies))

@@ -1,0 +1,330 @@
+"""The base class of layers and models: a tree of parameters, buffers and other modules."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from tensorweb.autograd.mode import no_grad
+from tensorweb.core import dtypes
+from tensorweb.nn.modules.hooks import Hooked
+from tensorweb.nn.modules.state import IncompatibleKeys, load_state
+from tensorweb.nn.parameter import Buffer, Parameter, is_lazy
+from tensorweb.ops.conversion import parse_target, preserve_format
+from tensorweb.tensor import Tensor
+
+_GROUPS = ("_parameters", "_buffers", "_modules")
+
+
+class Module(Hooked):
+    """Subclasses assign their parameters and layers in `__init__`, and define `forward`."""
+
+    training: bool
+    _parameters: dict[str, Any]
+    _buffers: dict[str, Any]
+    _modules: dict[str, Any]
+    _non_persistent_buffers_set: set[str]
+
+    def __init__(self) -> None:
+        self.__dict__.update(
+            training=True,
+            _parameters={},
+            _buffers={},
+            _modules={},
+            _non_persistent_buffers_set=set(),
+        )
+        super().__init__()
+
+    def __getattr__(self, name: str) -> Any:
+        own = self.__dict__
+        if "_modules" in own:
+            if name in own["_parameters"]:
+                return own["_parameters"][name]
+            if name in own["_modules"]:
+                return own["_modules"][name]
+            if name in own["_buffers"]:
+                return own["_buffers"][name]
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = self.__dict__
+        if isinstance(value, (Parameter, Buffer, Module)):
+            self._check_initialized()
+            if isinstance(value, Buffer):
+                self._forget(name, but="_buffers")
+                self.register_buffer(name, value, value.persistent)
+            elif isinstance(value, Parameter) or name in self._parameters:
+                _check_kind(name, value, Parameter)
+                self._forget(name, but="_parameters")
+                self.register_parameter(name, value)
+            else:
+                self._forget(name, but="_modules")
+                self._modules[name] = value
+            return
+        if "_modules" in own:
+            for group, kind in zip(_GROUPS, (Parameter, Tensor, Module)):
+                if name in own[group]:
+                    _check_kind(name, value, kind)
+                    own[group][name] = value
+                    return
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if any(name in self.__dict__[group] for group in _GROUPS):
+            self._forget(name)
+        else:
+            object.__delattr__(self, name)
+
+    def __dir__(self) -> list[str]:
+        names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
+        return sorted(name for name in names if not name[0].isdigit())
+
+    def _check_initialized(self) -> None:
+        if "_modules" not in self.__dict__:
+            raise AttributeError(
+                "cannot assign parameters, buffers or modules before Module.__init__() call"
+            )
+
+    def _forget(self, name: str, but: str = "") -> None:
+        self.__dict__.pop(name, None)
+        self._non_persistent_buffers_set.discard(name)
+        for group in _GROUPS:
+            if group != but:
+                self.__dict__[group].pop(name, None)
+
+    def _register(self, group: str, name: str, value: Any, kind: type) -> None:
+        self._check_initialized()
+        if not isinstance(name, str):
+            raise TypeError(f"a name should be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f'a name can\'t be empty or contain ".", but got "{name}"')
+        if name not in self.__dict__[group] and hasattr(self, name):
+            raise KeyError(f"attribute '{name}' already exists")
+        _check_kind(name, value, kind)
+        self.__dict__[group][name] = value
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Keep a tensor that moves with the module. If `persistent`, it is in the state dict."""
+        self._register("_buffers", name, tensor, Tensor)
+        transient = self._non_persistent_buffers_set
+        (transient.discard if persistent else transient.add)(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        self._register("_modules", name, module, Module)
+
+    register_module = add_module
+
+    def get_submodule(self, target: str) -> Module:
+        module = self
+        for name in target.split(".") if target else ():
+            module = getattr(module, name)
+            if not isinstance(module, Module):
+                raise AttributeError(f"`{name}` is not an nn.Module")
+        return module
+
+    def set_submodule(self, target: str, module: Module) -> None:
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
+    def _member(self, group: str, target: str) -> Any:
+        path, _, name = target.rpartition(".")
+        members = self.get_submodule(path).__dict__[group]
+        if name not in members:
+            raise AttributeError(f"`{target}` is not among the module's {group[1:]}")
+        return members[name]
+
+    def get_parameter(self, target: str) -> Parameter:
+        return self._member("_parameters", target)
+
+    def get_buffer(self, target: str) -> Tensor:
+        return self._member("_buffers", target)
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        memo = set() if memo is None else memo
+        waiting = [(prefix, self)]
+        while waiting:
+            path, module = waiting.pop()
+            if module is not None and module not in memo:
+                if remove_duplicate:
+                    memo.add(module)
+                yield path, module
+                children = reversed(module._modules.items())
+                waiting += [(_joined(path, name), child) for name, child in children]
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def _named(self, group: str, prefix: str, recurse: bool, distinct: bool) -> Iterator[Any]:
+        seen = set()
+        owners = self.named_modules(None, prefix, distinct) if recurse else [(prefix, self)]
+        for path, owner in owners:
+            for name, member in owner.__dict__[group].items():
+                if member is not None and not (distinct and id(member) in seen):
+                    seen.add(id(member))
+                    yield _joined(path, name), member
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return self._named("_modules", "", False, True)
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in self.named_children())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every module of the tree, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        if not isinstance(mode, bool):
+            raise ValueError("training mode is expected to be boolean")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            if parameter.grad is not None:
+                parameter.grad = None if set_to_none else parameter.grad.detach_().zero_()
+
+    @no_grad()
+    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
+        """Convert every tensor. Parameters keep their identity, and an error changes nothing."""
+        learnt = list(self.parameters())
+        learnt += [parameter.grad for parameter in learnt if parameter.grad is not None]
+        converted = {id(tensor): fn(tensor) for tensor in (*learnt, *self.buffers())}
+        for tensor in learnt:
+            tensor.data = converted[id(tensor)]
+        for module in self.modules():
+            for name, buffer in module._buffers.items():
+                if is_lazy(buffer):
+                    buffer.data = converted[id(buffer)]
+                elif buffer is not None:
+                    module._buffers[name] = converted[id(buffer)]
+        return self
+
+    def to(
+        self,
+        *args: Any,
+        device: Any = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = preserve_format,
+    ) -> Self:
+        """Move all tensors, and cast the floating-point ones, in place."""
+        device, dtype = parse_target(args, device, dtype)
+        if dtype is not None and not dtype.is_floating_point:
+            raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got {dtype}")
+
+        def convert(tensor: Tensor) -> Tensor:
+            return tensor.to(
+                device=device,
+                dtype=dtype if tensor.dtype.is_floating_point else None,
+                memory_format=memory_format if tensor.ndim in (4, 5) else preserve_format,
+            )
+
+        return self._apply(convert)
+
+    def type(self, dst_type: Any) -> Self:
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda" if device is None else device)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def float(self) -> Self:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        return self.to(dtypes.float64)
+
+    def _own_state(self) -> dict[str, Tensor]:
+        """The tensors of this module itself that belong in a state dict."""
+        members = self._parameters | self._buffers
+        return {
+            name: tensor
+            for name, tensor in members.items()
+            if tensor is not None and name not in self._non_persistent_buffers_set
+        }
+
+    def state_dict(
+        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Parameters and persistent buffers by their dotted names. They share their memory."""
+        state = OrderedDict() if destination is None else destination
+        for name, tensor in self._own_state().items():
+            state[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return state
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy in the tensors of a state dict. If it does not fit, nothing changes."""
+        return load_state(self, state_dict, strict, assign)
+
+    def _get_name(self) -> str:
+        return self.__class__.__name__
+
+    def extra_repr(self) -> str:
+        return ""
+
+    def _child_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        extra, children = self.extra_repr(), self._child_lines()
+        if not children and "\n" not in extra:
+            return f"{self._get_name()}({extra})"
+        body = "\n".join([extra, *children] if extra else children).replace("\n", "\n  ")
+        return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _check_kind(name: str, value: Any, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(
+            f"cannot assign '{type(value).__name__}' as '{name}' ({kind.__name__} or None expected)"
+        )

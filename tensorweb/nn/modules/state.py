@@ -1,0 +1,71 @@
+"""Loading a state dict into a module. Everything is checked before anything is written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tensorweb.autograd.mode import no_grad
+from tensorweb.nn.parameter import Parameter, is_lazy
+from tensorweb.tensor import Tensor
+
+# Checkpoints that are older than batch normalisation's counter load without it.
+_OPTIONAL = "num_batches_tracked"
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not any(self):
+            return "<All keys matched successfully>"
+        return f"_IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
+
+
+@no_grad()
+def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"Expected state_dict to be dict-like, got {type(state)}.")
+    places = {
+        f"{path}.{name}" if path else name: (module, name, tensor)
+        for path, module in root.named_modules(remove_duplicate=False)
+        for name, tensor in module._own_state().items()
+    }
+    keys = IncompatibleKeys(
+        [key for key, place in places.items() if key not in state and place[1] != _OPTIONAL],
+        [key for key in state if key not in places],
+    )
+    found = [(key, state[key], *place) for key, place in places.items() if key in state]
+    problems = [
+        f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in listed) + ". "
+        for kind, listed in zip(("Missing", "Unexpected"), keys)
+        if strict and listed
+    ]
+    problems += filter(None, [_problem(key, value, own) for key, value, _, _, own in found])
+    if problems:
+        title = f"Error(s) in loading state_dict for {type(root).__name__}:"
+        raise RuntimeError("\n\t".join([title, *problems]))
+
+    for _, value, module, name, own in found:
+        if is_lazy(value):
+            continue
+        if assign:
+            learnt = isinstance(own, Parameter)
+            setattr(module, name, Parameter(value, own.requires_grad) if learnt else value)
+            continue
+        if is_lazy(own):
+            own.materialize(value.shape)
+        own.copy_(value)
+    return keys
+
+
+def _problem(key: str, value: Any, own: Tensor) -> str | None:
+    if not isinstance(value, Tensor):
+        return f'While copying the parameter named "{key}", expected a Tensor but got {type(value)}'
+    if is_lazy(own) or own.shape == value.shape:
+        return None
+    return (
+        f"size mismatch for {key}: copying a param with shape {value.shape} from checkpoint, "
+        f"the shape in current model is {own.shape}."
+    )

@@ -1,0 +1,33 @@
+"""Packages whose names are imported on first use, so that a program loads only its own layers."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+
+def offer(namespace: dict[str, Any], families: dict[str, str]) -> Any:
+    """List a package's names, given by the submodule that has them, and make its `__getattr__`."""
+    package = namespace["__name__"]
+    homes = {name: family for family, names in families.items() for name in names.split()}
+    namespace["__all__"] = list(homes)
+    namespace["__dir__"] = lambda: sorted({*namespace, *homes})
+
+    def find(name: str) -> Any:
+        if name in homes:
+            value = getattr(import_module(f".{homes[name]}", package), name)
+        elif name in families:
+            value = import_module(f".{name}", package)
+        else:
+            raise AttributeError(
+                f"module '{package}' has no attribute '{name}'. "
+                "If PyTorch has it, tensorweb does not offer it yet."
+            )
+        namespace[name] = value
+        return value
+
+    return find
+
+
+def in_each_rank(*names: str) -> str:
+    return " ".join(f"{name}{rank}d" for name in names for rank in (1, 2, 3))
