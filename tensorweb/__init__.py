@@ -49,6 +49,7 @@ _DTYPE_ALIASES = {
 _LAZY: dict[str, str] = {
     "start_threads": "backends.wasm.threads:start_threads",
     "compile": "compiler.compiled:Compiled",
+    "optim": "optim",
     "profile": "compiler.profiler:profile",
     "download": "serialization.download:download",
     "models": "models",

@@ -69,11 +69,12 @@ class Compiled:
             defaults.device,
             defaults.dtype,
         )
-        signature = self._signatures[key] = self._signatures.pop(key, None) or _Signature()
+        signature = self._signatures.pop(key, None)
+        self._signatures[key] = signature = signature or _Signature()
         if len(self._signatures) > _MOST_SIGNATURES:
             del self._signatures[next(iter(self._signatures))]
 
-        # Slices, as of a data set, start somewhere else in each call. Copies of them all look alike.
+        # Slices of a data set start somewhere else in each call, but their copies look alike.
         slices = (
             [tensor for tensor in arguments if _is_slice(tensor)] if signature.only_reads else ()
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
 
 from tensorweb.backends import dispatch
 from tensorweb.compiler.cleanup import separate_lifetimes, steady_memories, without_dead_work

@@ -50,7 +50,7 @@ def _bound(formula: Expr, inputs: Sequence[Any], scalars: Sequence[Any]) -> Expr
         value = scalars[expr.value]
         if type(value) is not Varying and value in _LITERALS:
             return constant(value, expr.dtype)
-        # Each scalar stays its own leaf, or kernels would differ by which values happen to be equal.
+        # Each scalar is its own leaf, or kernels would differ by which values happen to be equal.
         return node("scalar", expr.dtype, (), (id(scalars), expr.value, value))
 
     return _rewritten(formula, leaf)
@@ -88,10 +88,11 @@ def _rebuilt(
 
     `main` holds the bound formulas of a Map or Reduce, and any other kernel's main inputs.
     """
-    numbering, kernel, inputs = _Numbering(), base.kernel, []
+    numbering, kernel = _Numbering(), base.kernel
+    inputs: list[Any] = []
     formulas = []
     if isinstance(kernel, (kernels.Map, kernels.Reduce)):
-        formulas = [numbering.number(formula, inputs) for formula in main]  # type: ignore[arg-type]
+        formulas = [numbering.number(formula, inputs) for formula in main]
     if isinstance(kernel, kernels.Map):
         kernel = kernels.Map(tuple(formulas))
     elif isinstance(kernel, kernels.Reduce):

@@ -164,7 +164,7 @@ class State:
                 self._unnamed += [(vars(value), name) for name in vars(value) if name[:2] != "__"]
         elif hasattr(kind, "_guarded_roots"):
             self._waiting += value._guarded_roots()
-        elif hasattr(kind, "_guarded_state"):
+        elif hasattr(kind, "_guarded_state") and _is_library(kind):
             items = list(value._guarded_state())
             places = [at for at, item in enumerate(items) if is_dense_tensor(item)]
             self._declared.append(
