@@ -101,7 +101,7 @@ class FusedOptimizer(Optimizer):
         if self.counts_steps and not isinstance(state.get("step"), Tensor):
             state["step"] = tensor(state.get("step", 0), dtypes.float32, device="cpu")
         numbers = dispatch.runtime_scalars(partial(self._next_numbers, group, state, is_first))
-        grad = param._grad.to_dense() if param._grad.is_sparse else param._grad
+        grad = param._grad
         written = (param, *[state[name] for name in names])
         layouts = tuple([each._layout for each in written])
         plan = _plan(type(self), on, layouts, grad._layout, len(numbers))
