@@ -347,6 +347,14 @@ function withMemory(array, action) {
   }
 }
 
+/** @param {number} handle */
+function bindForUpload(handle) {
+  const block = blockOf(handle);
+  block.surface ??= take(block.kind);
+  gl.bindTexture(gl.TEXTURE_2D, block.surface.texture);
+  return block.kind;
+}
+
 /** Bind a block for reading, and give the arguments of `readPixels` but the last.
  * @param {number} handle @param {number} row @param {number} rows
  * @returns {[number, number, number, number, GLenum, GLenum]} */
@@ -355,6 +363,18 @@ function bindRows(handle, row, rows) {
   const { framebuffer, kind } = surfaceOf(blockOf(handle));
   gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
   return [0, row, kind.width, rows, gl[kind.format.channels], gl[kind.format.read]];
+}
+
+/** Resolves once the GPU has done all that it was given. A fence signals only between tasks. */
+async function finished() {
+  checkContext();
+  const [fence, begun] = [gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0), life];
+  gl.flush();
+  do {
+    await new Promise((resolve) => setTimeout(resolve));
+    if (!fence || gl.isContextLost() || !isReady || life !== begun) throw failure("Lost", "");
+  } while (gl.getSyncParameter(fence, gl.SYNC_STATUS) !== gl.SIGNALED);
+  gl.deleteSync(fence);
 }
 
 export default {
@@ -410,10 +430,7 @@ export default {
 
   /** Fill whole rows of a block. @param {number} handle @param {number} row @param {NumpyArray} values */
   upload(handle, row, values) {
-    const block = blockOf(handle);
-    block.surface ??= take(block.kind);
-    const { format, width } = block.kind;
-    gl.bindTexture(gl.TEXTURE_2D, block.surface.texture);
+    const { format, width } = bindForUpload(handle);
     withMemory(values, (data) => {
       const [channels, type] = [gl[format.channels], gl[format.uploaded]];
       const rows = data.length / 4 / width;
@@ -426,6 +443,39 @@ export default {
     const area = bindRows(handle, row, rows);
     withMemory(values, (data) => gl.readPixels(...area, data));
     checkErrors();
+  },
+
+  /** Like `download`, through a buffer and a fence.
+   * @param {number} handle @param {number} row @param {number} rows @param {NumpyArray} values */
+  downloadLater(handle, row, rows, values) {
+    const area = bindRows(handle, row, rows);
+    const buffer = gl.createBuffer();
+    gl.bindBuffer(gl.PIXEL_PACK_BUFFER, buffer);
+    gl.bufferData(gl.PIXEL_PACK_BUFFER, 16 * area[2] * rows, gl.STREAM_READ);
+    gl.readPixels(...area, 0);
+    gl.bindBuffer(gl.PIXEL_PACK_BUFFER, null);
+    return finished().then(() => {
+      gl.bindBuffer(gl.COPY_READ_BUFFER, buffer);
+      withMemory(values, (data) => gl.getBufferSubData(gl.COPY_READ_BUFFER, 0, data));
+      gl.deleteBuffer(buffer);
+      checkErrors();
+    });
+  },
+
+  finished,
+
+  /** Fill a block with a picture of its size. @param {number} handle @param {TexImageSource} source */
+  uploadPicture(handle, source) {
+    const { format } = bindForUpload(handle);
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl[format.channels], gl[format.uploaded], source);
+  },
+
+  /** The context's own canvas, at this size. @param {number} width @param {number} height */
+  canvas(width, height) {
+    const { canvas } = gl;
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
+    return canvas;
   },
 
   /** Whether a shader has written the status block since it was last reset. */

@@ -65,3 +65,8 @@ uvec4 texel_of_long(Long value, int texel) {
   uvec4 front = uvec4(value.low.xy, value.high.xy), back = uvec4(value.low.zw, value.high.zw);
   return ((texel & 1) == 0 ? front : back).xzyw;
 }
+
+// A picture has rows of its own width, so it is read by column and row.
+vec4 pixel(sampler2D source, ivec2 rows, int x, int y) {
+  return texelFetch(source, ivec2(x, y), 0);
+}

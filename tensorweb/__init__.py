@@ -47,16 +47,19 @@ _DTYPE_ALIASES = {
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
-    "start_threads": "backends.wasm.threads:start_threads",
     "compile": "compiler.compiled:Compiled",
-    "optim": "optim",
-    "profile": "compiler.profiler:profile",
     "download": "serialization.download:download",
+    "frames": "media:frames",
+    "from_image": "media:from_image",
     "models": "models",
     "nn": "nn",
+    "optim": "optim",
+    "profile": "compiler.profiler:profile",
     "random": "random",
-    "special": "special",
     "safetensors": "serialization.safetensors",
+    "special": "special",
+    "start_threads": "backends.wasm.threads:start_threads",
+    "to_canvas": "media:to_canvas",
 }
 
 globals().update(_dtypes.BY_NAME)

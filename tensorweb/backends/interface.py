@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -130,6 +130,13 @@ class Backend(ABC):
 
     def synchronize(self) -> None:  # noqa: B027 (most devices finish within the launch)
         """Wait until every launch so far has finished."""
+
+    async def finished(self) -> None:  # noqa: B027
+        """Like `synchronize`, while the page goes on."""
+
+    def start_download(self, array: Array) -> Awaitable[np.ndarray] | None:
+        """Like `download`, while the page goes on. None where there is nothing to wait for."""
+        return None
 
     def link(self, program: Program) -> Replay:
         """Make a program ready to replay. A device behind the bridge does so in one call."""

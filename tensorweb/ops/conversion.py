@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tensorweb.autograd.tape import needs_grad, record
 from tensorweb.backends import dispatch
 from tensorweb.backends.cpu.storage import viewer
+from tensorweb.backends.interface import backend_of
 from tensorweb.backends.kernels import copy_kernel
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
@@ -152,6 +154,21 @@ def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
         return dispatch.download(self)
     dispatch.watcher().expose(self)
     return viewer(self._layout)(self)
+
+
+@attach
+def numpy_async(self: Tensor, *, force: bool = False) -> Awaitable[np.ndarray]:
+    """`await` what `numpy()` would give now. The page stays responsive while a GPU catches up."""
+    layout, pending = self._layout, None
+    can_wait = layout.device is not CPU and layout.size and dispatch.watch.current is None
+    if can_wait and (force or not needs_grad(self)):
+        pending = backend_of(layout.device).start_download(contiguous(self.detach()))
+    values = numpy(self, force=force) if pending is None else None
+
+    async def result() -> Any:
+        return values if pending is None else (await pending).reshape(layout.shape)
+
+    return result()
 
 
 @attach

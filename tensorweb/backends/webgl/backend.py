@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -64,10 +64,9 @@ def _launch_routine(launch: WebglLaunch, scalar_count: int, *places: int) -> Run
 class WebglBackend(Backend):
     def __init__(self) -> None:
         self.context = Context()
-        self._allocator = lru_cache(maxsize=256)(self.context.allocator)
 
     def allocator(self, dtype: DType, size: int) -> Callable[[], WebglStorage]:
-        return self._allocator(dtype, size)
+        return self.context.allocator(dtype, size)
 
     def upload(self, values: np.ndarray) -> Storage:
         storage = self.allocator(dtypes.from_numpy(values.dtype), values.size)()
@@ -76,6 +75,12 @@ class WebglBackend(Backend):
 
     def download(self, array: Array) -> np.ndarray:
         return self.context.download(array._storage, array._offset, array._layout.size)
+
+    def start_download(self, array: Array) -> Awaitable[np.ndarray]:
+        return self.context.start_download(array._storage, array._offset, array._layout.size)
+
+    async def finished(self) -> None:
+        await self.context.wait(self.context.bridge.finished())
 
     def allocated_bytes(self) -> int:
         return WebglStorage.allocated

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class Context:
             "status": self._status.described(),
         }
         found = self.call(self.bridge.start, to_js(settings))
+        self.allocator = lru_cache(maxsize=256)(self._allocator)
         self.renderer: str = found.renderer
         side = min(found.textureSize, _setting("MAX_TEXTURE_SIZE", _LARGEST_TEXTURE))
         self.limits = Limits(
@@ -94,7 +96,7 @@ class Context:
     def routine(self, *description: Any) -> Callable[..., None]:
         return self.call(self.bridge.routine, *map(to_js, description))
 
-    def allocator(
+    def _allocator(
         self, dtype: DType, size: int, extent: Extent | None = None
     ) -> Callable[[], WebglStorage]:
         extent = extent or extent_of(dtype, size, self.limits)
@@ -117,6 +119,33 @@ class Context:
         reading = _Reading(storage.dtype, storage.size, offset, count, self.limits)
         self.call(self.bridge.download, storage.handle, *reading.area)
         return reading.values()
+
+    def start_download(
+        self, storage: WebglStorage, offset: int, count: int
+    ) -> Awaitable[np.ndarray]:
+        """Like `download`, behind a fence. Later writes do not change what it gives."""
+        status = _Reading(dtypes.int32, 1, 0, 1, self.limits)
+        reading = _Reading(storage.dtype, storage.size, offset, count, self.limits)
+        read = self.bridge.downloadLater
+        parts = [self.call(read, storage.handle, *reading.area)]
+        if has_status := self.bridge.hasStatus():
+            parts.append(self.call(read, STATUS_HANDLE, *status.area))
+            self.bridge.resetStatus()
+
+        async def finish() -> np.ndarray:
+            await self.wait(*parts)
+            if has_status:
+                _raise_fault(status)
+            return reading.values()
+
+        return finish()
+
+    async def wait(self, *promises: Awaitable[None]) -> None:
+        try:
+            for promise in promises:
+                await promise
+        except JsException as error:
+            raise self.explained(error) from None
 
     def check_status(self, always_wait: bool = False) -> None:
         """Raise the fault that shaders have reported since the last check, if any."""

@@ -42,14 +42,15 @@ class Routine:
     holds a texture only from the first command that touches it to the last.
     """
 
-    def __init__(self, context: Context, external: Sequence[tuple[DType, int]]) -> None:
+    def __init__(self, context: Context, external: Sequence[tuple[Any, ...]]) -> None:
+        """`external` has the arguments of `block` for each storage."""
         self.limits = context.limits
         self._context = context
         self._blocks: list[Block] = []
         self._commands: list[dict[str, Any]] = []
         self._last_uses: dict[int, int] = {}
         self._arguments: dict[tuple[int, DType, int], int] = {}
-        self.external = [self.block(dtype, size) for dtype, size in external]
+        self.external = [self.block(*storage) for storage in external]
         self.status = self.scratch(dtypes.int32, ())  # the lowest value written here is a fault
         self._first_temporary = len(self._blocks)
 

@@ -136,7 +136,7 @@ class Shader:
         else:
             self.line(f"output{target} = {block.extent.format.prefix}vec4({value});")
 
-    def draw(self, fetches: int = 1) -> None:
+    def draw(self, fetches: int = 1, on_canvas: bool = False) -> None:
         """Add the draw to the routine. `fetches` is roughly how many one fragment makes."""
         vectors = divide_up(len(self._words), 4)
         parts = [f"uniform ivec4 words[{vectors}];", *self._declarations]
@@ -149,7 +149,7 @@ class Shader:
             "words": self._words + [0] * (4 * vectors - len(self._words)),
             "patches": self._patches,
             "inputs": [block.number for block in self._inputs],
-            "outputs": [block.number for block in self.targets],
+            "outputs": [] if on_canvas else [block.number for block in self.targets],
             "rows": extent.rows,
             "band": max(rows_per_job // 2, 1) * 2,  # GPUs shade two rows at a time
         }

@@ -1,0 +1,124 @@
+// What the browser knows about images, videos and canvases, for tensorweb/media.
+
+/**
+ * @typedef {HTMLImageElement | HTMLVideoElement | HTMLCanvasElement | OffscreenCanvas
+ *   | ImageBitmap | VideoFrame} Drawable
+ * @typedef {{getBuffer(type: "u8clamped"): {data: ImageDataArray, release(): void}}} NumpyArray
+ */
+
+const HAS_FRAME = 2; // HTMLMediaElement.HAVE_CURRENT_DATA, a name that workers lack
+
+/** The name of an object's class, which holds across frames and workers. @param {unknown} value */
+function kindOf(value) {
+  return Object.prototype.toString.call(value).slice(8, -1);
+}
+
+/** An image as its file has it. A `srcset` scales the size that an element reports, and an SVG is
+ * drawn at the size of its element. @param {HTMLImageElement} image */
+function unscaled(image) {
+  const isResized = image.width !== image.naturalWidth || image.height !== image.naturalHeight;
+  if (!isResized && image.currentSrc === image.src && !image.srcset) return image;
+  const plain = new Image();
+  plain.crossOrigin = image.crossOrigin;
+  plain.src = image.currentSrc;
+  return plain.complete && plain.naturalWidth ? plain : image;
+}
+
+/** @type {Record<string, (source: any) => [source: unknown, width: number, height: number]>} */
+const MEASURES = {
+  HTMLImageElement(image) {
+    if (!image.complete || !image.naturalWidth) return [image, 0, 0];
+    const plain = unscaled(image);
+    return [plain, plain.naturalWidth, plain.naturalHeight];
+  },
+  HTMLVideoElement: (video) =>
+    video.readyState < HAS_FRAME ? [video, 0, 0] : [video, video.videoWidth, video.videoHeight],
+  VideoFrame: (frame) => [frame, frame.displayWidth, frame.displayHeight],
+  HTMLCanvasElement: (canvas) => [canvas, canvas.width, canvas.height],
+  OffscreenCanvas: (canvas) => [canvas, canvas.width, canvas.height],
+  ImageBitmap: (bitmap) => [bitmap, bitmap.width, bitmap.height],
+  ImageData: (data) => [data, data.width, data.height],
+};
+
+/** @param {NumpyArray} array @param {(bytes: ImageDataArray) => void} action */
+function withBytes(array, action) {
+  const buffer = array.getBuffer("u8clamped");
+  try {
+    action(buffer.data);
+  } finally {
+    buffer.release();
+  }
+}
+
+export default {
+  kindOf,
+
+  /** What to read, and its size in pixels: 0 if it has none yet. @param {unknown} source */
+  measure: (source) => MEASURES[kindOf(source)]?.(source),
+
+  /** Copy RGBA bytes out without WebGL. A 2D canvas rounds colours where alpha is below 1.
+   * @param {Drawable | ImageData} source @param {number} width @param {number} height
+   * @param {NumpyArray} pixels */
+  read(source, width, height, pixels) {
+    let data = source;
+    if (!("data" in data)) {
+      const canvas = new OffscreenCanvas(width, height);
+      const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
+        canvas.getContext("2d", { willReadFrequently: true })
+      );
+      context.drawImage(data, 0, 0, width, height);
+      data = context.getImageData(0, 0, width, height);
+    }
+    withBytes(pixels, (bytes) => bytes.set(data.data));
+  },
+
+  /** A canvas's 2D context at this size; undefined if the canvas has another kind of context.
+   * @param {OffscreenCanvas} canvas @param {number} width @param {number} height */
+  prepare(canvas, width, height) {
+    const context = canvas.getContext("2d");
+    if (context && (canvas.width !== width || canvas.height !== height)) {
+      Object.assign(canvas, { width, height });
+    }
+    return context ?? undefined;
+  },
+
+  /** @param {CanvasRenderingContext2D} context @param {NumpyArray} pixels */
+  write(context, pixels) {
+    const data = context.createImageData(context.canvas.width, context.canvas.height);
+    withBytes(pixels, (bytes) => data.data.set(bytes));
+    context.putImageData(data, 0, 0);
+  },
+
+  /** Replace all pixels, whatever drawing state the page has left on the context.
+   * @param {CanvasRenderingContext2D} context @param {Drawable} picture */
+  replace(context, picture) {
+    context.reset();
+    context.drawImage(picture, 0, 0);
+  },
+
+  /** A video element that plays a camera's stream. @param {MediaStream} stream */
+  player(stream) {
+    const video = document.createElement("video");
+    return Object.assign(video, { srcObject: stream, muted: true, playsInline: true });
+  },
+
+  /** Whether another frame came, once one has or the video has stopped for good.
+   * @param {HTMLVideoElement} video @returns {Promise<boolean>} */
+  nextFrame(video) {
+    return new Promise((resolve) => {
+      const stream = /** @type {MediaStream | null} */ (video.srcObject);
+      const isOver = () => video.ended || video.error || stream?.active === false;
+      const settle = (/** @type {boolean} */ came) => {
+        video.cancelVideoFrameCallback(request);
+        clearInterval(timer);
+        resolve(came);
+      };
+      const request = video.requestVideoFrameCallback(() => settle(true));
+      // No event tells of a track that the page has stopped, or of a source that it has removed.
+      const hadSource = Boolean(stream ?? video.currentSrc);
+      const timer = setInterval(() => {
+        if (isOver() || (hadSource && video.networkState === video.NETWORK_EMPTY)) settle(false);
+      }, 50);
+    });
+  },
+};

@@ -1,0 +1,104 @@
+"""Moving pixels between the browser and a device.
+
+Here an image is a contiguous int32 tensor `[H, W]`, in which each element's bytes are R, G, B, A.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorweb.backends import dispatch
+from tensorweb.backends.interface import backend_of
+from tensorweb.core.bridge import IN_PYODIDE, load_bridge
+from tensorweb.core.devices import WEBGL, Device
+from tensorweb.core.dtypes import int32
+from tensorweb.core.errors import DeviceError
+from tensorweb.core.layout import layout_of
+from tensorweb.ops.launch import from_host
+from tensorweb.tensor import Tensor, wrap
+
+if not IN_PYODIDE:
+    raise DeviceError("Images, videos and canvases exist only in a browser. Try `tensorweb run`.")
+
+from pyodide.ffi import JsException, JsProxy
+
+bridge = load_bridge("media")
+
+_UNREADY = {
+    "HTMLImageElement": "The image has not loaded, or is broken. First `await image.decode()`.",
+    "HTMLVideoElement": "The video has no frame yet. First `await video.play()`, or use tw.frames.",
+}
+
+
+def kind_of(value: Any) -> str:
+    """The name of a JavaScript object's class, or of a Python object's."""
+    return bridge.kindOf(value) if isinstance(value, JsProxy) else type(value).__name__
+
+
+def read(source: Any, device: Device) -> Tensor:
+    dispatch.watcher().host_trip("from_image")
+    kind = kind_of(source)
+    measured = isinstance(source, JsProxy) and bridge.measure(source)
+    if not measured:
+        raise TypeError(
+            "Expected an image, video or canvas element, an OffscreenCanvas, an ImageBitmap, an "
+            f"ImageData or a VideoFrame, but got {kind}"
+        )
+    source, width, height = measured
+    if not width or not height:
+        raise RuntimeError(_UNREADY.get(kind, f"The {kind} is empty, or has been closed."))
+    try:
+        return _read_measured(source, width, height, device, is_raw=kind == "ImageData")
+    except JsException as error:
+        if error.name != "SecurityError":
+            raise
+        raise RuntimeError(
+            "The browser keeps the pixels of a cross-origin source from the page. Set "
+            'crossOrigin = "anonymous" on the element before it loads, and have its server send '
+            "Access-Control-Allow-Origin; or serve the file from the page's own origin."
+        ) from None
+
+
+def _read_measured(source: Any, width: int, height: int, device: Device, is_raw: bool) -> Tensor:
+    # Only WebGL gives exact colours under alpha, so the other devices read through it if they can.
+    try:
+        if not is_raw and (pixels := _read_on_gpu(source, width, height)) is not None:
+            return pixels.to(device)
+    except DeviceError:
+        if device is WEBGL:
+            raise
+    values = np.empty((height, width), np.int32)
+    bridge.read(source, width, height, values)
+    return from_host(values, device)
+
+
+def _read_on_gpu(source: Any, width: int, height: int) -> Tensor | None:
+    webgl: Any = backend_of(WEBGL)
+    from tensorweb.backends.webgl import pictures
+
+    if not pictures.fits(webgl.context, width, height):
+        return None
+    storage = pictures.from_picture(webgl.context, source, width, height)
+    return wrap(storage, layout_of(WEBGL, int32, (height, width)))
+
+
+def write(pixels: Tensor, canvas: Any) -> None:
+    dispatch.watcher().host_trip("to_canvas")
+    if (kind := kind_of(canvas)) not in ("HTMLCanvasElement", "OffscreenCanvas"):
+        raise TypeError(f"Expected a canvas element or an OffscreenCanvas, but got {kind}")
+    height, width = pixels.shape
+    target = bridge.prepare(canvas, width, height)
+    if target is None:
+        raise RuntimeError('The canvas has a context other than "2d". Draw on a new canvas.')
+    if pixels.device is WEBGL:
+        webgl: Any = backend_of(WEBGL)
+        from tensorweb.backends.webgl import pictures
+
+        if pictures.fits(webgl.context, width, height):
+            bridge.replace(
+                target, pictures.to_picture(webgl.context, pixels._storage, width, height)
+            )
+            return
+    bridge.write(target, dispatch.download(pixels))

@@ -1,0 +1,40 @@
+"""`frames`: following a video or a camera."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from tensorweb.backends.interface import backend_of
+from tensorweb.core.devices import DeviceLike
+from tensorweb.media.images import from_image
+from tensorweb.media.pixels import bridge, kind_of
+from tensorweb.ops.creation import device_or_default
+from tensorweb.tensor import Tensor
+
+
+async def frames(
+    video: Any, size: int | Sequence[int] | None = None, device: DeviceLike | None = None
+) -> AsyncIterator[Tensor]:
+    """The frames of a video element or a MediaStream, as `from_image` gives them, until it ends.
+
+    Each is the newest one: those that pass while the loop's body or the device is busy are dropped.
+    While the video is paused, the loop waits.
+    """
+    device, kind = device_or_default(device), kind_of(video)
+    if kind == "MediaStream":
+        video = bridge.player(video)
+        await video.play()
+    elif kind != "HTMLVideoElement":
+        raise TypeError(f"Expected a video element or a MediaStream, but got {kind}")
+
+    while True:
+        # Asked for first, so that a frame which comes while the body runs is not waited for again.
+        next_frame = bridge.nextFrame(video)
+        if video.readyState >= video.HAVE_CURRENT_DATA:
+            yield from_image(video, size, device=device)
+            await backend_of(device).finished()
+        if not await next_frame:
+            break
+    if video.error:
+        raise RuntimeError(f"The video cannot be played: {video.error.message or 'no details'}")
