@@ -25,7 +25,7 @@ def scatter_rows(target, index, values, combine):
     target, index, values = gpu(target), gpu(index), gpu(values)
     places = target[:, None].expand(len(target), *values.shape)
     dispatch.run(
-        kernels.Scatter(1, False, combine), [places], [values, index[:, None].expand_as(values)]
+        kernels.Scatter(1, False, combine), [places], [values, index[:, None].expand(values.shape)]
     )
     return target
 
@@ -116,6 +116,15 @@ def test_every_half_float_and_its_neighbours_round_as_numpy_does(in_browser):
     np.testing.assert_array_equal(widened, exact)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(rounded, values.astype("float16"))
+
+
+def test_half_infinities_survive_a_partial_write(in_browser):
+    def write():
+        target = tw.full((10000,), -np.inf, dtype=tw.float16, device="webgl")
+        target[5] = np.inf
+        return target[4:7]
+
+    assert in_browser(write).tolist() == [-np.inf, np.inf, -np.inf]
 
 
 def test_a_side_beyond_the_texture_limit(shared_page):

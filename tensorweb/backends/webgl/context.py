@@ -67,6 +67,7 @@ class Context:
         self.limits = Limits(
             texture_size=min(1 << side.bit_length() - 1, _LARGEST_TEXTURE),
             draw_buffers=min(found.drawBuffers, _setting("MAX_DRAW_BUFFERS", 8)),
+            loses_half_infinity="SwiftShader" in self.renderer,
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -19,6 +19,7 @@ from tensorweb.backends.webgl.formulas import define, float_bits, from_words, ty
 from tensorweb.backends.webgl.routine import Argument, Routine, Scalars, word_of
 from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import Block
+from tensorweb.core.dtypes import float16
 from tensorweb.formula.expression import Expr
 
 # A system resets a GPU that stays about 2 s in one job. A weak one does this many in under 0.2 s.
@@ -131,6 +132,8 @@ class Shader:
     def store(self, target: int, value: str) -> None:
         """Set the four elements of a target. Those past its end may be anything."""
         block = self.targets[target]
+        if block.dtype is float16 and self._routine.limits.loses_half_infinity:
+            value = f"least(greatest({value}, vec4(-65536)), vec4(65536))"
         if block.dtype.itemsize == 8:
             self.line(f"output{target} = texel_of_long({value}, texel);")
         else:

@@ -14,6 +14,8 @@ class Limits(NamedTuple):
     texture_size: int  # a power of two
     draw_buffers: int
     samplers: int = 16
+    # SwiftShader renders infinity to half precision as NaN, and 2**16 as infinity.
+    loses_half_infinity: bool = False
 
 
 class Format(NamedTuple):
