@@ -126,7 +126,7 @@ vec4 long_to_float(Long a) {
   ivec4 width = clamp((floatBitsToInt(vec4(a.high)) >> 23) - 126, 0, 32);
   Long count = Long(uvec4(width), uvec4(0)), leading = long_shr(a, count);
   uvec4 is_inexact = uvec4(not(long_eq(long_shl(leading, count), a)));
-  return vec4(leading.low | is_inexact) * intBitsToFloat((width + 127) << 23);
+  return unsigned_to_float(leading.low | is_inexact) * intBitsToFloat((width + 127) << 23);
 }
 
 vec4 long_to_float_signed(Long a) {

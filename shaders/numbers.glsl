@@ -46,6 +46,11 @@ vec4 round_to_half(vec4 x) {
   return nan_where(is_nan(x), intBitsToFloat(rounded | (bits & ~0x7fffffff)));
 }
 
+// Both halves are exact, so the sum rounds once. Some renderers' own conversion rounds twice.
+vec4 unsigned_to_float(uvec4 x) {
+  return vec4(ivec4(x >> 16)) * 65536.0 + vec4(ivec4(x & 0xffffu));
+}
+
 uvec4 float_to_unsigned(vec4 x) {
   uvec4 size = uvec4(abs(x));
   return choose(lessThan(x, vec4(0)), 0u - size, size);

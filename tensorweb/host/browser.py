@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CHROMIUM_FLAGS = [
     "--enable-unsafe-swiftshader",  # WebGL2 on a machine with no GPU
     "--disable-gpu-watchdog",  # a software renderer may take long over one draw
-    "--use-fake-device-for-media-stream",
+    "--use-fake-device-for-media-stream=fps=60",
     "--use-fake-ui-for-media-stream",
 ]
 STRICT_CSP = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"

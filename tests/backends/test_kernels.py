@@ -11,6 +11,7 @@ TARGETS = {
     "wasm": ("wasm", {}, 150),
     "wasm-plain-simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 40),
     "wasm-threads": ("wasm", {"isolated": True, "threads": 3}, 40),
+    "webgl": ("webgl", {}, 25),
 }
 KERNELS = ["Map", "Reduce", "Matmul", "Gather", "Scatter", "Scan", "Sort", "Softmax", "Normalize"]
 

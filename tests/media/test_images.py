@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageOps
 
 import tensorweb as tw
-from tensorweb.host.browser import BrowserPage, launch_chromium
+from tensorweb.host.browser import BrowserPage, chromium_options
 
 
 def noise(height, width, channels=3):
@@ -192,11 +192,7 @@ def test_bad_sources_say_what_to_do(in_browser, device):
         import js
 
         image, canvas = await load(url), js.OffscreenCanvas.new(1, 1)
-        foreign = await load(
-            url.replace("127.0.0.1", "localhost")
-            if "127.0.0.1" in url
-            else url.replace("localhost", "127.0.0.1")
-        )
+        foreign = await load(url.replace("127.0.0.1", "localhost"))  # the same server
         taken = js.OffscreenCanvas.new(1, 1)
         taken.getContext("bitmaprenderer")
         sources = [js.Image.new(), js.document.createElement("video"), foreign, "cat.png"]
@@ -221,7 +217,7 @@ def test_bad_sources_say_what_to_do(in_browser, device):
     assert after.shape == (3, 2, 2)
 
 
-def test_a_browser_without_webgl(playwright):
+def test_a_browser_without_webgl(browser_type):
     async def work(url):
         import js
 
@@ -233,12 +229,10 @@ def test_a_browser_without_webgl(playwright):
             return shown(canvas), str(error), tw.available_devices()
 
     pixels = noise(3, 4)
-    with (
-        launch_chromium(
-            playwright, args=["--disable-3d-apis", "--disable-gpu", "--disable-software-rasterizer"]
-        ) as browser,
-        BrowserPage(browser) as page,
-    ):
+    options = chromium_options(
+        browser_type, args=["--disable-gpu", "--disable-software-rasterizer"]
+    )
+    with browser_type.launch(**options) as browser, BrowserPage(browser) as page:
         seen, message, devices = page(work, page.serve(encoded(pixels)))
     np.testing.assert_array_equal(seen[..., :3], pixels)
     assert "WebGL2 is not available" in message

@@ -136,6 +136,8 @@ def _cast(value: str, source: DType, target: DType) -> str:
         value = f"long_to_float{'_signed' * source.is_signed}({value})"
     elif kind == "vec4" and wanted == "uvec4":
         value = f"float_to_unsigned({value})"
+    elif kind == "uvec4" and wanted == "vec4":
+        value = f"unsigned_to_float({value})"
     else:
         value = f"{wanted}({value}{'.low' * (kind == 'Long')})"
     return _narrowed(value, target)
