@@ -93,7 +93,7 @@ def to_canvas(tensor: Tensor, canvas: Any) -> None:
             "to_canvas needs a shape [H, W], [C, H, W] or [1, C, H, W] with 1, 3 or 4 channels "
             f"and at least one pixel, but got {list(tensor.shape)}"
         )
-    if not image.is_floating_point() and image.dtype not in (uint8, bool_):
+    if not image.dtype.is_floating_point and image.dtype not in (uint8, bool_):
         raise TypeError(f"to_canvas needs floats, uint8 or bool, not {image.dtype}: convert it")
     layout = layout_of(image.device, int32, tuple(image.shape[1:]))
     pixels.write(compute(_packing(image.dtype, len(image)), layout, list(image)), canvas)
