@@ -18,7 +18,14 @@ from tensorweb.formula.floats import isnan
 from tensorweb.ops.creation import arange
 from tensorweb.ops.launch import compute, seen_as
 from tensorweb.ops.reductions import sum_of_products
-from tensorweb.ops.windows import has_channels_last, image_layout, overlap_add, plan_tuned, windows
+from tensorweb.ops.windows import (
+    has_channels_last,
+    image_layout,
+    overlap_add,
+    plan_tuned,
+    spans,
+    windows,
+)
 from tensorweb.tensor import Tensor, new
 
 _NOWHERE = 2**31 - 1  # the index of padding, which loses to every real one
@@ -72,6 +79,22 @@ def sum_pool(image: Tensor, window: Window, positions: Shape, divisor: int = 1) 
 
     result = _pool(image, window, positions, "sum", divisor)
     return record(f"AvgPool{len(positions)}DBackward0", result, (image, gradient))
+
+
+def mean_pool(image: Tensor, window: Window, positions: Shape, after: Shape | None) -> Tensor:
+    """The mean of each window. Padding counts if its width `after` each axis is given.
+
+    What hangs over the end of the padding never counts.
+    """
+    spatial, counted = image._layout.shape[2:], window
+    if after is not None:
+        spatial = tuple(map(sum, zip(window.padding, spatial, after)))
+        counted = window._replace(padding=(0,) * len(spatial))
+    ends = [(n - 1) * step + span for n, step, span in zip(positions, window.stride, spans(window))]
+    if not any(counted.padding) and all(end <= length for end, length in zip(ends, spatial)):
+        return sum_pool(image, window, positions, prod(window.size))
+    counts = sum_pool(image.new_ones(1, 1, *spatial), counted, positions)
+    return sum_pool(image, window, positions) / counts
 
 
 def max_pool(image: Tensor, window: Window, positions: Shape) -> Tensor:

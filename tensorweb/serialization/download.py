@@ -197,16 +197,30 @@ async def _fetch(kept: _Kept, progress: Progress) -> None:
     await kept.keep(response.version())
 
 
+def _absolute(url: str) -> str:
+    if IN_PYODIDE:
+        import js
+
+        return urljoin(js.location.href, url) if hasattr(js, "location") else url
+    return url
+
+
+async def forget(url: str) -> None:
+    """Drops what is kept of a URL, for a reader that has found it to be damaged."""
+    kept = _Kept(_absolute(url))
+    with suppress(FileNotFoundError):
+        os.remove(kept.path)
+    if IN_PYODIDE:
+        await _with_browser_cache(lambda cache: cache.delete(kept.url))
+
+
 async def download(url: str, progress: Progress | None = None) -> str:
     """Fetches `url`, which in a page may be relative, and returns the path of a local copy.
 
     `progress(received, total)` is called as bytes arrive. `total` is None while it is unknown,
     and equals `received` in the last call.
     """
-    if IN_PYODIDE:
-        import js
-
-        url = urljoin(js.location.href, url) if hasattr(js, "location") else url
+    url = _absolute(url)
     report = progress or (lambda received, total: None)
     kept = _Kept(url)
     version = await kept.version()

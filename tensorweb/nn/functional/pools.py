@@ -69,19 +69,6 @@ def _max_pool(rank: int) -> Callable[..., Any]:
     return max_pool
 
 
-def _average(image: Tensor, window: Window, positions: Shape, count_padding: bool) -> Tensor:
-    """The mean of each window, which never counts what hangs over the end of the padding."""
-    spatial, counted = image._layout.shape[2:], window
-    if count_padding:
-        spatial = tuple(length + 2 * padding for length, padding in zip(spatial, window.padding))
-        counted = window._replace(padding=(0,) * len(spatial))
-    ends = [(n - 1) * step + size for n, step, size in zip(positions, window.stride, window.size)]
-    if not any(counted.padding) and all(end <= length for end, length in zip(ends, spatial)):
-        return pooling.sum_pool(image, window, positions, prod(window.size))
-    counts = pooling.sum_pool(image.new_ones(1, 1, *spatial), counted, positions)
-    return pooling.sum_pool(image, window, positions) / counts
-
-
 def _avg_pool(rank: int) -> Callable[..., Tensor]:
     @named(rank)
     def avg_pool(
@@ -102,7 +89,8 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
             window, positions = _geometry(image._layout, ceil_mode, *options)
             if divisor_override is not None:
                 return pooling.sum_pool(image, window, positions, divisor_override)
-            return _average(image, window, positions, count_include_pad).to(image.dtype)
+            after = window.padding if count_include_pad else None
+            return pooling.mean_pool(image, window, positions, after).to(image.dtype)
 
         return _as_batch(rank, input, pool)
 
