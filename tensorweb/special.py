@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import inf, pi, sqrt
+from typing import Any
 
 from tensorweb.formula import exponential, special
 from tensorweb.formula.expression import Expr, eq, where
@@ -25,7 +26,7 @@ _OTHER_NAMES = {
 globals().update({name: FUNCTIONS[name] for name in _SAME_NAMES.split()})
 globals().update({name: FUNCTIONS[ours] for name, ours in _OTHER_NAMES.items()})
 
-_HERE_ONLY = {"function": False, "method": False, "in_place": False}
+_HERE_ONLY: dict[str, Any] = {"function": False, "method": False, "in_place": False}
 
 
 @function(lambda grad, result, x: grad * -(1 + exponential.log(x)))

@@ -89,7 +89,7 @@ class Tensor(Variable):
         __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _operator
         __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __neg__ = __abs__ = __invert__ = _operator
         __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _operator
-        __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __pos__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
         __getitem__ = __setitem__ = _operator
         __eq__: Any
         __ne__: Any

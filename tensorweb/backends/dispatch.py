@@ -29,6 +29,8 @@ class Watcher:
     Each method does the work itself, so an override calls it to go ahead.
     """
 
+    records = False  # whether the launches will be replayed without the Python around them
+
     def allocate(self, layout: Layout) -> Storage:
         return allocator_for(layout)()
 
@@ -40,6 +42,10 @@ class Watcher:
 
     def download(self, array: Array) -> np.ndarray:
         return backend_of(array._layout.device).download(array)
+
+    def peek(self, array: Array) -> np.ndarray:
+        """Download only to decide whether to raise an error, which leaves a recording valid."""
+        return self.download(array)
 
     def transfer(self, source: Array, layout: Layout) -> Storage:
         # Values cross in the target's order, and are cast on the host, which has every dtype.

@@ -44,6 +44,8 @@ class Obstacle(Exception):
 class Recorder(Watcher):
     """Lets every launch happen, and keeps no storage alive but its own constants."""
 
+    records = True
+
     def __init__(self, inputs: Sequence[Array]) -> None:
         self.outer = dispatch.watcher()
         self.graph = Graph([], [])
@@ -127,6 +129,9 @@ class Recorder(Watcher):
     def download(self, array: Array) -> np.ndarray:
         if self.view(array).memory in self.changing:
             self.refuse("it reads a tensor's value in Python, or makes a shape that depends on one")
+        return self.peek(array)
+
+    def peek(self, array: Array) -> np.ndarray:
         return self._unrecorded(self.outer.download, array)
 
     def expose(self, array: Array) -> None:

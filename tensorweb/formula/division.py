@@ -41,13 +41,6 @@ def _has_other_sign(left: Expr, y: Expr) -> Expr:
     return ne(left, 0) & ne(left < 0, y < 0)
 
 
-@function(lambda grad, *_: grad, lambda grad, result, x, y: -grad * floor_divide(x, y))
-def remainder(x: Expr, y: Expr) -> Expr:
-    """Python's `x % y`."""
-    left = truncated_remainder(x, y)
-    return where(_has_other_sign(left, y), left + y, left)
-
-
 @function(None, None)
 def floor_divide(x: Expr, y: Expr) -> Expr:
     """Python's `x // y`. A float divided by zero gives what `x / y` does."""
@@ -58,3 +51,10 @@ def floor_divide(x: Expr, y: Expr) -> Expr:
     nearly = (x - left) / y - borrow
     whole = floor(nearly) + cast(nearly - floor(nearly) > 0.5, x.dtype)
     return where(eq(y, 0), x / y, where(eq(nearly, 0), copysign(nearly, x / y), whole))
+
+
+@function(lambda grad, *_: grad, lambda grad, result, x, y: -grad * floor_divide(x, y))
+def remainder(x: Expr, y: Expr) -> Expr:
+    """Python's `x % y`."""
+    left = truncated_remainder(x, y)
+    return where(_has_other_sign(left, y), left + y, left)

@@ -124,7 +124,7 @@ def _half_exp(x: Expr) -> Expr:
     return scale(_small_exp(r), whole - 1)
 
 
-@function(lambda grad, result, x: grad * cosh(x))
+@function(lambda grad, result, x: grad * cosh(x))  # type: ignore[has-type]
 def sinh(x: Expr) -> Expr:
     size = abs(x)
     grown = _moderate_expm1(_limited(size))
@@ -232,8 +232,12 @@ def _long_log(x: Expr) -> tuple[Expr, Expr]:
     return head, octaves - head + 2 * s_head + small
 
 
+def _gradient_of_base(grad: Expr, result: Expr, x: Expr, y: Expr) -> Expr:
+    return where(eq(y, 0), 0, grad * (y * pow(x, y - 1)))
+
+
 @function(
-    lambda grad, result, x, y: where(eq(y, 0), 0, grad * (y * pow(x, y - 1))),
+    _gradient_of_base,
     lambda grad, result, x, y: grad * where(eq(x, 0) & (y >= 0), 0, result * log(x)),
 )
 def pow(x: Expr, y: Expr) -> Expr:

@@ -152,4 +152,4 @@ def polygamma(order: int) -> Function:
     return polygamma_of_order
 
 
-digamma = polygamma(0)
+digamma: Function = polygamma(0)

@@ -104,7 +104,7 @@ def _turned_sine(count: Expr, r: Expr) -> Expr:
     return bitcast(bits_of(value) ^ count >> 1 << FORMATS[r.dtype].width - 1, r.dtype)
 
 
-@function(lambda grad, result, x: grad * cos(x))
+@function(lambda grad, result, x: grad * cos(x))  # type: ignore[has-type]
 def sin(x: Expr) -> Expr:
     count, r = _quarter_turns(x)
     return _turned_sine(where(signbit(x), count + 2, count), r)

@@ -23,6 +23,7 @@ from tensorweb.ops import (
     reductions,
     registry,
     rounding,
+    sampling,
     scans,
     softmax,
     sorting,

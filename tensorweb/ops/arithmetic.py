@@ -8,10 +8,12 @@ from typing import Any
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import division, exponential
-from tensorweb.formula.expression import Expr, sqrt, trunc, where
+from tensorweb.formula.expression import Expr, eq, minimum, rem, sqrt, trunc, where
+from tensorweb.ops.checks import checked
 from tensorweb.ops.elementwise import (
     attach_operators,
     binary,
+    integral,
     numeric,
     only_floating,
     unary,
@@ -41,8 +43,8 @@ positive = unary("positive", lambda x: x, in_place=False)
 reciprocal = unary("reciprocal", lambda x: 1 / x, floating, reuses_result=True)
 square = unary("square", lambda x: x * x, _counted)
 
-Tensor.__neg__ = neg  # type: ignore[assignment]
-Tensor.__pos__ = positive  # type: ignore[attr-defined]
+Tensor.__neg__ = neg
+Tensor.__pos__ = positive
 
 
 def _factor(alpha: Any, *operands: Operand) -> Any:
@@ -129,11 +131,10 @@ _remainder = Pointwise("Remainder", division.remainder, numeric)
 
 
 def _divide(operation: Pointwise, input: Operand, other: Any, into: Tensor | None) -> Tensor:
-    """Refuse an integer divisor of 0. To find one in a tensor, its values must be read."""
-    if not result_type(input, other).is_floating_point and not (
-        other.all() if isinstance(other, Tensor) else other
-    ):
-        raise RuntimeError("ZeroDivisionError: integer division or modulo by zero")
+    """Refuse an integer divisor of 0."""
+    if not result_type(input, other).is_floating_point:
+        message = "ZeroDivisionError: integer division or modulo by zero"
+        other = checked(other, other != 0, message)
     return operation(input, other, into=into)
 
 
@@ -207,3 +208,28 @@ attach_operators("pow", pow)
 @publish(in_place=True)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow(*(x.double() if isinstance(x, Tensor) else x for x in (input, exponent)))
+
+
+def _nearer_remainder(a: Expr, b: Expr) -> Expr:
+    left = abs(rem(a, b))
+    return where(eq(b, 0), 0, minimum(left, abs(b) - left))
+
+
+_magnitudes = Pointwise("Gcd", lambda a, b: abs(a), integral)
+_next_dividend = Pointwise("Gcd", lambda a, b: where(eq(b, 0), a, b))
+_next_divisor = Pointwise("Gcd", _nearer_remainder)
+_multiple = Pointwise("Lcm", lambda a, b, divisor: abs(a / divisor * b))
+
+
+@publish(in_place=True)
+def gcd(input: Tensor, other: Tensor) -> Tensor:
+    """Euclid's algorithm. It takes the nearer remainder, so that each step halves the divisor."""
+    a, b = _magnitudes(input, other), _magnitudes(other, input)
+    for _ in range(8 * a.itemsize + 1):
+        a, b = _next_dividend(a, b), _next_divisor(a, b)
+    return a
+
+
+@publish(in_place=True)
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    return _multiple(input, other, gcd(input, other))

@@ -49,6 +49,7 @@ unary("isinf", floats.isinf, in_place=False)
 unary("isfinite", floats.isfinite, in_place=False)
 unary("isposinf", _is_infinity(inf), in_place=False)
 unary("isneginf", _is_infinity(-inf), in_place=False)
+unary("isreal", lambda x: cast(True, dtypes.bool_), in_place=False)
 unary("signbit", floats.signbit, in_place=False)
 
 
@@ -61,7 +62,7 @@ binary("logical_and", operator.and_, _truth)
 binary("logical_or", operator.or_, _truth)
 binary("logical_xor", operator.xor, _truth)
 
-Tensor.__invert__ = unary("bitwise_not", operator.invert, integral)  # type: ignore[assignment]
+Tensor.__invert__ = unary("bitwise_not", operator.invert, integral)
 binary("bitwise_and", operator.and_, integral, operator="and")
 binary("bitwise_or", operator.or_, integral, operator="or")
 binary("bitwise_xor", operator.xor, integral, operator="xor")

@@ -124,7 +124,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     count = ceil((end - start) / step) if kind.is_floating_point else -((start - end) // step)
 
     def make(layout: Layout) -> Tensor:
-        wide = (kind if kind.category > layout.dtype.category else layout.dtype).compute
+        wide = layout.dtype.compute
         value = scalar(0, wide) + cast(position(), wide) * scalar(1, wide)
         return compute(Map((cast(value, layout.dtype),)), layout, (), (start, step))
 

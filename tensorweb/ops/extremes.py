@@ -34,7 +34,7 @@ def _axes(name: str, input: Tensor, dim: Dims) -> Shape:
     return axes
 
 
-def share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shape) -> Tensor:
+def _share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shape) -> Tensor:
     """The gradient of an extreme value, which equal elements share evenly."""
     kept = kept_shape(input.shape, axes)
     winners = _ties(input, result.reshape(kept))
@@ -44,7 +44,7 @@ def share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shape
 def _extreme(side: str, input: Tensor, dim: Dims, keepdim: bool, title: str) -> Tensor:
     axes = _axes(side, input, dim)
     result = _VALUES[side]((input,), axes, keepdim, input.dtype)
-    return record(title, result, (input, share_among_winners, input, result, axes))
+    return record(title, result, (input, _share_among_winners, input, result, axes))
 
 
 def _extreme_with_index(side: str, input: Tensor, dim: int, keepdim: bool) -> Any:

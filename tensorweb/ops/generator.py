@@ -7,6 +7,7 @@ from operator import index
 
 import numpy as np
 
+from tensorweb.backends import dispatch
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, Device, DeviceLike
 from tensorweb.formula.random import key_for
@@ -26,7 +27,14 @@ class Generator:
         seed = index(seed)
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"A seed must fit in 64 bits, and {seed} does not")
-        self._seed, self._count = seed % 2**64, 0
+        return self._move_to(seed % 2**64, 0)
+
+    def _move_to(self, seed: int, count: int) -> Generator:
+        def move() -> tuple[()]:
+            self._seed, self._count = seed, count
+            return ()
+
+        dispatch.runtime_scalars(move)  # so that a compiled program does it at each replay
         return self
 
     def seed(self) -> int:
@@ -37,6 +45,7 @@ class Generator:
         return self._seed
 
     def get_state(self) -> Tensor:
+        dispatch.watcher().host_trip("get_rng_state")
         return from_host(np.array([self._seed, self._count], "<u8").view(np.uint8), CPU)
 
     def set_state(self, new_state: Tensor) -> Generator:
@@ -45,8 +54,7 @@ class Generator:
                 "The state must come from tensorweb's get_state() or get_rng_state(). "
                 "PyTorch's own generator is another algorithm: call manual_seed() instead."
             )
-        self._seed, self._count = np.frombuffer(bytes(new_state.tolist()), "<u8").tolist()
-        return self
+        return self._move_to(*np.frombuffer(bytes(new_state.tolist()), "<u8").tolist())
 
     def _guarded_state(self) -> tuple[()]:
         """A compiled program takes new keys at each replay, and so depends on nothing here."""

@@ -9,11 +9,12 @@ from tensorweb.autograd.tape import record
 from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import Shape, broadcast_shapes, wrap_axes, wrap_axis
 from tensorweb.formula import exponential
-from tensorweb.formula.expression import Expr, eq, sqrt, where
+from tensorweb.formula.expression import Expr, cast, eq, ne, sqrt, where
 from tensorweb.formula.floats import sign
+from tensorweb.ops.joining import cat
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Dims, Reducer, check_floating, kept_shape
-from tensorweb.ops.registry import FUNCTIONS, publish
+from tensorweb.ops.registry import publish
 from tensorweb.ops.statistics import root_or_flat
 from tensorweb.tensor import Tensor
 
@@ -34,7 +35,7 @@ def _power_or_flat(x: Expr, exponent: Expr) -> Expr:
 
 _length_slope = Pointwise("NormBackward", _over_length)
 _power = Pointwise("Pow", _power_or_flat)
-_is_nonzero = Pointwise("Ne", lambda x: where(eq(x, 0), 0, sign(x) * 0 + 1))
+_is_nonzero = Pointwise("Ne", lambda x: cast(ne(x, 0), x.dtype))
 
 
 def _length_gradient(grad: Tensor, input: Tensor, length: Tensor, axes: Shape) -> Tensor:
@@ -126,4 +127,4 @@ def cdist(
     blocks = [
         vector_norm(block.unsqueeze(-2) - x2.unsqueeze(-3), p, -1) for block in x1.split(rows, -2)
     ]
-    return FUNCTIONS["cat"](blocks, -2)
+    return cat(blocks, -2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from math import inf, isfinite
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,20 @@ import numpy as np
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
-from tensorweb.core.dtypes import DType, Number
+from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import broadcast_shapes, integers
 from tensorweb.formula.exponential import exp, log1p
 from tensorweb.formula.expression import Expr, bitcast, cast, ceil, operand, rem, scalar, where
 from tensorweb.formula.random import Stream
 from tensorweb.formula.trigonometric import sin_cos_pi
+from tensorweb.ops.checks import checked, require
 from tensorweb.ops.creation import create, create_like
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.generator import Generator, default_generator
 from tensorweb.ops.launch import compute, move, seen_as
 from tensorweb.ops.pointwise import Operand, result_type
-from tensorweb.ops.registry import FUNCTIONS, attach, publish
+from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
 
 # From a Stream, the dtype of the result and the parameters, to one element's value.
@@ -61,16 +62,11 @@ def draw(
     return compute(kernel, layout, inputs, (*key, *numbers))
 
 
-def _require(condition: Any, message: str) -> None:
-    if not (condition.all() if isinstance(condition, Tensor) else condition):
-        raise RuntimeError(message)
-
-
 def _unit(stream: Stream, dtype: DType) -> Expr:
     return stream.uniform(only_floating(dtype))
 
 
-def _uniform(stream: Stream, dtype: DType, low: Expr, high: Expr) -> Expr:
+def uniform_between(stream: Stream, dtype: DType, low: Expr, high: Expr) -> Expr:
     value = low + _unit(stream, dtype) * (high - low)
     return where(cast(value, dtype) < high, value, low)  # rounding may reach the upper bound
 
@@ -99,10 +95,6 @@ def _cauchy(stream: Stream, dtype: DType, median: Expr, width: Expr) -> Expr:
 
 def _geometric(stream: Stream, dtype: DType, chance: Expr) -> Expr:
     return ceil(stream.exponential(chance.dtype) / -log1p(-chance))
-
-
-def _bernoulli(stream: Stream, dtype: DType, chance: Expr) -> Expr:
-    return stream.uniform(chance.dtype) < chance
 
 
 def _in_range(stream: Stream, dtype: DType, low: Expr, count: Expr) -> Expr:
@@ -148,8 +140,8 @@ def _whole_limits(dtype: DType) -> tuple[int, int]:
 def _whole_numbers(layout: Layout, generator: Generator | None, low: Any, high: Any) -> Tensor:
     low, high = integers((low, high))
     least, greatest = _whole_limits(layout.dtype)
-    _require(low < high, f"random_ expects 'from' to be less than 'to', but got {low} >= {high}")
-    _require(
+    require(low < high, f"random_ expects 'from' to be less than 'to', but got {low} >= {high}")
+    require(
         least <= low and high - 1 <= greatest,
         f"from {low} to {high} is out of bounds for {layout.dtype}",
     )
@@ -195,7 +187,7 @@ def randint_like(
 @publish(method=False)
 def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
     def make(layout: Layout) -> Tensor:
-        _require(n - 1 <= _whole_limits(layout.dtype)[1], f"n is too large for {layout.dtype}")
+        require(n - 1 <= _whole_limits(layout.dtype)[1], f"n is too large for {layout.dtype}")
         # No two positions get the same word, so there are no ties to bias the order.
         return draw(_any_word, layout.packed(dtypes.int32), generator).argsort().to(layout.dtype)
 
@@ -205,63 +197,18 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
 @publish(method=False)
 def normal(
     mean: Operand = 0.0,
-    std: Operand = 1.0,
+    std: Any = 1.0,
     size: Any = None,
     *,
     generator: Generator | None = None,
     **options: Any,
 ) -> Tensor:
-    _require(std >= 0, "normal expects std >= 0.0")
+    std = checked(std, std >= 0, "normal expects std >= 0.0")
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
     if tensors:
         size = broadcast_shapes(*[x.shape for x in tensors])
         options = {"dtype": result_type(*tensors), "device": tensors[0].device} | options
     return create(lambda layout: draw(_normal, layout, generator, mean, std), size, **options)
-
-
-def _coin_flips(layout: Layout, generator: Generator | None, chance: Operand) -> Tensor:
-    _require((chance >= 0) & (chance <= 1), "bernoulli expects probabilities from 0 to 1")
-    return draw(_bernoulli, layout, generator, chance)
-
-
-@publish()
-def bernoulli(
-    input: Tensor, p: Number | None = None, *, generator: Generator | None = None
-) -> Tensor:
-    return _coin_flips(input._layout.packed(), generator, input if p is None else p)
-
-
-@publish()
-def multinomial(
-    input: Tensor,
-    num_samples: int,
-    replacement: bool = False,
-    *,
-    generator: Generator | None = None,
-) -> Tensor:
-    _require(input.ndim in (1, 2), "prob_dist must be 1 or 2 dim")
-    _require(input.dtype.is_floating_point, "multinomial only supports floating-point dtypes")
-    _require(num_samples > 0, "cannot sample n_sample <= 0 samples")
-    _require(
-        replacement or num_samples <= input.shape[-1],
-        "cannot sample n_sample > prob_dist.size(-1) samples without replacement",
-    )
-    weights = input.detach().to(input.dtype.compute)
-    greatest = weights.amax(-1, True)
-    _require(
-        (weights >= 0) & (greatest > 0) & (greatest < inf),
-        "probability tensor contains either `inf`, `nan` or element < 0, or a row of zeros",
-    )
-    weights = weights / greatest
-    if replacement and num_samples > 1:
-        # A parallel sum may round unevenly, which must not give an empty class a share.
-        bounds = (weights.cumsum(-1) * (weights > 0)).cummax(-1).values
-        layout = bounds._layout.restrided((*bounds.shape[:-1], num_samples))
-        points = draw(_uniform, layout, generator, 0, bounds[..., -1:])
-        return FUNCTIONS["searchsorted"](bounds, points, right=True)
-    # A race: each class arrives after a waiting time whose rate is its weight.
-    speeds = weights / draw(_exponential, weights._layout, generator, 1)
-    return speeds.argmax(-1, True) if num_samples == 1 else speeds.topk(num_samples).indices
 
 
 def _refill(self: Tensor, sampler: Sampler, generator: Any, *parameters: Operand) -> Tensor:
@@ -273,11 +220,11 @@ def uniform_(
     self: Tensor, a: float = 0, to: float = 1, *, generator: Generator | None = None, **named: Any
 ) -> Tensor:
     low = _start(a, **named)
-    _require(
+    require(
         low <= to and isfinite(to - low),
         f"uniform_ expects to return a [from, to) range, but found from={low} and to={to}",
     )
-    return _refill(self, _uniform, generator, low, to)
+    return _refill(self, uniform_between, generator, low, to)
 
 
 @attach
@@ -304,7 +251,7 @@ def _start(default: Any, /, **named: Any) -> Any:
 def normal_(
     self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
-    _require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
+    require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
     return _refill(self, _normal, generator, mean, std)
 
 
@@ -312,13 +259,13 @@ def normal_(
 def log_normal_(
     self: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
 ) -> Tensor:
-    _require(std > 0, f"log_normal_ expects std > 0.0, but found std={std}")
+    require(std > 0, f"log_normal_ expects std > 0.0, but found std={std}")
     return _refill(self, _log_normal, generator, mean, std)
 
 
 @attach
 def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
-    _require(lambd > 0, f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
+    require(lambd > 0, f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
     return _refill(self, _exponential, generator, lambd)
 
 
@@ -326,16 +273,11 @@ def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None 
 def cauchy_(
     self: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
-    _require(sigma > 0, f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
+    require(sigma > 0, f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
     return _refill(self, _cauchy, generator, median, sigma)
 
 
 @attach
 def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
-    _require(0 < p < 1, f"geometric_ expects p to be in (0, 1), but got p={p}")
+    require(0 < p < 1, f"geometric_ expects p to be in (0, 1), but got p={p}")
     return _refill(self, _geometric, generator, p)
-
-
-@attach
-def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
-    return self.copy_(_coin_flips(self._layout.packed(), generator, p))

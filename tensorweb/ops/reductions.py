@@ -51,7 +51,7 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     if len(padded) != len(own) or [a for a, b in zip(padded, own, strict=True) if a not in (1, b)]:
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(own)}.")
     axes = [axis for axis, length in enumerate(own) if padded[axis] != length]
-    return (sum(self, axes) if axes else self).reshape(shape)
+    return (sum(self, axes) if axes or not shape else self).reshape(shape)
 
 
 def sum_of_products(first: Tensor, second: Tensor, axes: Shape) -> Tensor:

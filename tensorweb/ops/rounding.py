@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import pi
 
 import numpy as np
 
 from tensorweb.core.dtypes import Number
 from tensorweb.formula import expression, floats
-from tensorweb.formula.expression import Expr, cast, eq, maximum, minimum, round_even, where
+from tensorweb.formula.expression import Expr, cast, eq, round_even, where
 from tensorweb.formula.floats import isinf, isnan
 from tensorweb.formula.function import function
 from tensorweb.ops.elementwise import binary, numeric, only_floating, unary
@@ -26,12 +27,13 @@ def _sign(x: Expr) -> Expr:
     return floats.sign(x) if x.dtype.is_signed else cast(x > 0, x.dtype)
 
 
-Tensor.__abs__ = unary("abs absolute", abs, numeric)  # type: ignore[assignment]
+Tensor.__abs__ = unary("abs absolute", abs, numeric)
 unary("sign sgn", _sign)
 unary("floor", _on_floats(expression.floor), numeric)
 unary("ceil", _on_floats(expression.ceil), numeric)
 unary("trunc fix", _on_floats(expression.trunc), numeric)
 unary("frac", lambda x: x - expression.trunc(x), only_floating)
+unary("angle", lambda x: where(isnan(x), x, cast(x < 0, x.dtype) * pi), floating, in_place=False)
 binary("copysign", floats.copysign, floating)
 
 _round = Pointwise("Round", _on_floats(round_even), numeric)
@@ -53,7 +55,7 @@ def round(input: Tensor, *, decimals: int = 0, into: Tensor | None = None) -> Te
 )
 def _at_least(x: Expr, least: Expr) -> Expr:
     """Unlike `maximum`, it gives the whole gradient to `x` in a tie."""
-    return maximum(x, least)
+    return expression.maximum(x, least)
 
 
 @function(
@@ -61,7 +63,7 @@ def _at_least(x: Expr, least: Expr) -> Expr:
     lambda grad, result, x, greatest: where(x > greatest, grad, 0),
 )
 def _at_most(x: Expr, greatest: Expr) -> Expr:
-    return minimum(x, greatest)
+    return expression.minimum(x, greatest)
 
 
 _clamp_min = Pointwise("ClampMin", _at_least)
@@ -94,8 +96,8 @@ def clamp_max(input: Tensor, max: Operand, *, into: Tensor | None = None) -> Ten
     return _clamp_max(input, max, into=into)
 
 
-binary("maximum", maximum, in_place=False)
-binary("minimum", minimum, in_place=False)
+maximum = binary("maximum", expression.maximum, in_place=False)
+minimum = binary("minimum", expression.minimum, in_place=False)
 binary("fmax", lambda a, b: where((a >= b) | isnan(b), a, b), in_place=False)
 binary("fmin", lambda a, b: where((a <= b) | isnan(b), a, b), in_place=False)
 binary("heaviside", lambda x, at_zero: where(eq(x, 0), at_zero, cast(x > 0, x.dtype)))

@@ -15,11 +15,13 @@ from tensorweb.formula.floats import isnan
 from tensorweb.ops.arithmetic import add, mul
 from tensorweb.ops.creation import arange
 from tensorweb.ops.elementwise import only_floating
+from tensorweb.ops.joining import cat
 from tensorweb.ops.launch import compute_tuned
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import accumulated
-from tensorweb.ops.registry import FUNCTIONS, publish
+from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
+from tensorweb.ops.rounding import maximum, minimum
 from tensorweb.ops.transcendental import logaddexp
 from tensorweb.tensor import Tensor
 
@@ -43,7 +45,7 @@ def _distances(input: Tensor, axis: int) -> list[int]:
     return [1 << level for level in range(max(size - 1, 0).bit_length())]
 
 
-def _doubling(combine: Combine, input: Tensor, axis: int) -> Tensor:
+def scan_by_doubling(combine: Combine, input: Tensor, axis: int) -> Tensor:
     """The plain definition of a scan: at each step, every element covers twice as many."""
     total = input.new_empty(input.shape).copy_(input)
     for distance in _distances(input, axis):
@@ -59,7 +61,7 @@ def _scan(name: str, combine: Combine, input: Tensor, axis: int) -> Tensor:
     total = None
     if input.ndim and input.dtype is not bool_:
         total = compute_tuned(Scan(name, axis), layout, (source,))
-    return (_doubling(combine, source, axis) if total is None else total).to(input.dtype)
+    return (scan_by_doubling(combine, source, axis) if total is None else total).to(input.dtype)
 
 
 @publish(in_place=True)
@@ -104,7 +106,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 @publish()
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     wide = input.to(only_floating(input.dtype).compute)
-    return _doubling(logaddexp, wide, wrap_axis(dim, input.ndim)).to(input.dtype)
+    return scan_by_doubling(logaddexp, wide, wrap_axis(dim, input.ndim)).to(input.dtype)
 
 
 _place_if_record = Pointwise(
@@ -115,19 +117,19 @@ _place_if_record = Pointwise(
 def _running_extreme(name: str, combine: Combine, input: Tensor, dim: int) -> Any:
     axis, source = wrap_axis(dim, input.ndim), input.detach()
     places = places_along(input.shape, axis, input.device) if input.ndim else 0
-    records = _place_if_record(source, _doubling(combine, source, axis), places)
-    indices = _doubling(lambda a, b: a.maximum(b), records, axis)
+    records = _place_if_record(source, scan_by_doubling(combine, source, axis), places)
+    indices = scan_by_doubling(maximum, records, axis)
     return named(name, values=input.gather(axis, indices), indices=indices)
 
 
 @publish()
 def cummax(input: Tensor, dim: int) -> Any:
-    return _running_extreme("cummax", lambda a, b: a.maximum(b), input, dim)
+    return _running_extreme("cummax", maximum, input, dim)
 
 
 @publish()
 def cummin(input: Tensor, dim: int) -> Any:
-    return _running_extreme("cummin", lambda a, b: a.minimum(b), input, dim)
+    return _running_extreme("cummin", minimum, input, dim)
 
 
 @publish()
@@ -143,7 +145,7 @@ def diff(
     axis = wrap_axis(dim, input.ndim)
     parts = [part for part in (prepend, input, append) if part is not None]
     if n and len(parts) > 1:
-        input = FUNCTIONS["cat"](parts, axis)
+        input = cat(parts, axis)
     for _ in range(n):
         earlier, later = _pairs(input, axis, 1)
         input = later ^ earlier if input.dtype is bool_ else later - earlier

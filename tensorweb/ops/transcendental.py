@@ -137,5 +137,5 @@ Tensor.polygamma_ = lambda self, n: _polygamma_of(n)(self, into=self)  # type: i
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     if p < 1:
         raise RuntimeError("p has to be greater than or equal to 1")
-    total = sum((input - step / 2).lgamma() for step in range(p))
+    total = sum(((input - step / 2).lgamma() for step in range(1, p)), input.lgamma())
     return total + p * (p - 1) / 4 * log(pi)

@@ -18,7 +18,7 @@ DTYPES += [torch.float32, torch.float64, torch.int32, torch.uint8, torch.int8]
 
 RANDOM = re.compile(
     "rand|empty|dropout|rrelu|normal|uniform|bernoulli|multinomial|cauchy|geometric|^exponential"
-    "|resize|lowrank|fractional"
+    "|poisson$|resize|lowrank|fractional"
 )
 SIGN_IS_FREE = {"svd", "linalg.svd", "linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
 TIES_ARE_FREE = {"topk", "kthvalue", "median", "nanmedian", "mode"}

@@ -1,0 +1,33 @@
+"""Refusing bad values in tensors, in eager code and in compiled programs alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorweb.backends import dispatch
+from tensorweb.core import dtypes
+from tensorweb.ops.places import Places, take_at
+from tensorweb.tensor import Tensor
+
+
+def require(condition: Any, message: str) -> None:
+    """Raise unless a Python condition holds."""
+    if not condition:
+        raise RuntimeError(message)
+
+
+def checked(value: Tensor, condition: Tensor | bool, message: str) -> Tensor:
+    """`value`, if the condition holds everywhere. Go on with the result in place of `value`.
+
+    Python cannot read a condition when a compiled program replays. There the value passes through
+    a gather, whose index is out of bounds if the condition fails, and that raises.
+    """
+    if not isinstance(condition, Tensor):
+        require(condition, message)
+        return value
+    holds, watcher = condition.all(), dispatch.watcher()
+    require(watcher.peek(holds).all(), message)
+    if not watcher.records:
+        return value
+    places = Places(tuple(value.shape), (None, *range(value.ndim)))
+    return take_at("CheckBackward0", value.unsqueeze(0), places, [(~holds).to(dtypes.int32)])
