@@ -53,7 +53,11 @@ def wrap_axis(axis: int, rank: int) -> int:
 
 def wrap_axes(axes: int | Iterable[int] | None, rank: int) -> Shape:
     """Distinct axis numbers in rising order. `None` and `()` mean every axis."""
-    listed = () if axes is None else axes if isinstance(axes, Iterable) else (axes,)
+    if axes is None:
+        return tuple(range(rank))
+    if type(axes) is int and -rank <= axes < rank:
+        return (axes % rank,)
+    listed = axes if isinstance(axes, Iterable) else (axes,)
     wrapped = sorted(wrap_axis(axis, rank) for axis in listed)
     for axis, following in pairwise(wrapped):
         if axis == following:
