@@ -63,6 +63,11 @@ class Watcher:
     def runtime_scalars(self, produce: Callable[[], tuple[Number, ...]]) -> tuple[Number, ...]:
         return produce()
 
+    def is_steady(self, array: Array) -> bool:
+        storage = array._storage
+        before, storage.last_asked = storage.last_asked, (storage.writes, array._layout)
+        return before == storage.last_asked
+
     def derived(self, source: Array, key: Hashable, make: Callable[[], Made]) -> Made:
         storage = source._storage
         if storage.derived is None:
@@ -204,6 +209,14 @@ def runtime_scalars(produce: Callable[[], tuple[Number, ...]]) -> tuple[Number, 
     the numbers to kernels as they are: arithmetic on them belongs inside `produce`.
     """
     return watcher().runtime_scalars(produce)
+
+
+def is_steady(array: Array) -> bool:
+    """Whether a `derived` copy is likely to be used again, as that of a frozen weight is.
+
+    Eagerly, the guess is yes if the same was last asked of its storage, with no write since.
+    """
+    return watcher().is_steady(array)
 
 
 def derived(source: Array, key: Hashable, make: Callable[[], Made]) -> Made:

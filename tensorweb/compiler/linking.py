@@ -87,6 +87,9 @@ class _Expander(Watcher):
         for array in operands[: len(plan.outputs)]:
             self.writes[array._storage] = len(self.launches)
 
+    def is_steady(self, array: Array) -> bool:
+        return not isinstance(array._storage, Memory)
+
     def derived(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Any:
         storage = source._storage
         if not isinstance(storage, Memory):

@@ -19,6 +19,7 @@ class Storage:
     version = 0
     # Converted copies, such as packed weights; see `backends.dispatch.derived`.
     derived: dict[Any, Any] | None = None
+    last_asked: Any = None  # see `backends.dispatch.is_steady`
 
 
 class Array:

@@ -1,4 +1,4 @@
-"""Matrix products around the edges of tiles and blocks, and on both sides of each change of method."""
+"""Matrix products at the edges of tiles and blocks, and on both sides of each change of method."""
 
 from itertools import product
 

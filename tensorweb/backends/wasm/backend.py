@@ -28,6 +28,11 @@ _MODULES: dict[type, str] = {
     kernels.Scan: "scans",
     kernels.Sort: "sorting",
     kernels.Matmul: "products.matmul",
+    kernels.Convolution: "products.convolution",
+    kernels.ConvolutionInputGradient: "products.gradients",
+    kernels.ConvolutionWeightGradient: "products.gradients",
+    kernels.Pool: "products.sliding",
+    kernels.MaxPoolGradient: "products.unpooling",
 }
 
 

@@ -232,6 +232,21 @@ class Builder:
             yield counter
             counter += step
 
+    def addresses(self, start: Value, stop: Value, step: Operand) -> Iterator[Variable]:
+        """A loop over addresses, which must meet `stop` exactly."""
+        address = self.variable(start)
+        with self.loop(lambda: address.ne(stop)):
+            yield address
+            address += step
+
+    def portions(self, total: Value, *sizes: int) -> Iterator[int]:
+        """One loop for each size, which takes that much of the total for as long as it can."""
+        left = self.variable(total)
+        for size in sizes:
+            with self.loop(lambda: left >= size):  # noqa: B023 (it is called within the turn)
+                yield size
+                left -= size
+
     def leave(self, *result: Value) -> None:
         """Return from the function."""
         self.emit("return", *result)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorweb.backends.interface import Launch, Layouts
 from tensorweb.backends.wasm import loops
@@ -77,8 +77,8 @@ def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, ta
     row_list, sums, pitch = k.scratch, k.scratch + _ROW_LIST_BYTES, k.argument("pitch")
     arrays = [k.array(1 + swapped), k.array(2 - swapped), *tail.arrays(k)]
     for unit in k.range(k.begin, k.end):
-        counters = [0, k.argument("columns")]
-        first, columns, left, right, *places = loops.locate(k, "blocks", unit, counters + arrays)
+        starts = [k.value(I32, 0), k.argument("columns"), *arrays]
+        first, columns, left, right, *places = loops.locate(k, "blocks", unit, starts)
         rows = k.min(k.argument("rows") - first, k.argument("block_rows"))
         columns.set(k.min(columns, k.argument("block_columns")))
 
@@ -93,7 +93,10 @@ def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, ta
                 k.store(row_list + rows * 4, left, 4 * spare)
             passes, segments = k.table("passes"), k.variable(k.table("segments"))
             for number in k.range(0, k.argument("pass_count")):
-                end, panel = k.table("segments") + k.load(I32, passes + number * 8), k.variable(right)
+                end, panel = (
+                    k.table("segments") + k.load(I32, passes + number * 8),
+                    k.variable(right),
+                )
                 for place in k.range(0, columns * tail.dtypes[0].itemsize, PANEL_BYTES):
                     multiply(row_list, rows, segments, end, panel, sums + place, number)
                     panel += k.argument("panel_step")
@@ -103,11 +106,11 @@ def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, ta
             for row in k.range(0, rows):
                 multiply(k.load(I32, row_list + row * 4), right, columns, sums + row * pitch)
 
-        for done, length, starts in _runs(k, "tail_rows", first, rows, places):
-            finish(length, columns, sums + done * pitch, *starts)
+        for done, length, corner in _runs(k, "tail_rows", first, rows, places):
+            finish(length, columns, sums + done * pitch, *corner)
 
 
-def _even_parts(size: int, most: int, grain: int) -> int:
+def even_parts(size: int, most: int, grain: int) -> int:
     """The size, in whole grains, of the fewest equal parts that are not much over `most`."""
     parts = -(-size // max(most, grain))
     return -(-size // (parts * grain)) * grain
@@ -117,25 +120,25 @@ def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -
     """Blocks that are small enough for the cache, and for threads to share the work evenly."""
     share = max(batch * rows * columns // _LEAST_UNITS, _LEAST_UNIT_WORK // depth)
     if method == ROW_SUMS:  # it streams best through long rows
-        return _ROW_GRAIN, _even_parts(columns, min(max(columns // 2, 128), 1024), 16)
+        return _ROW_GRAIN, even_parts(columns, min(max(columns // 2, 128), 1024), 16)
     if method == DOTS:  # the rows share the columns while those are cached
-        return _MOST_ROWS, _even_parts(columns, min(share // rows, 64, 65536 // depth), 4)
+        return _MOST_ROWS, even_parts(columns, min(share // rows, 64, 65536 // depth), 4)
     area = min(share, _SUMS)
-    width = _even_parts(columns, min(area // min(rows, 24), 256 if depth <= 64 else 64), 8)
-    return min(_even_parts(rows, area // width, _ROW_GRAIN), _MOST_ROWS), width
+    width = even_parts(columns, min(area // min(rows, 24), 256 if depth <= 64 else 64), 8)
+    return min(even_parts(rows, area // width, _ROW_GRAIN), _MOST_ROWS), width
 
 
-def _passes(depth: list[Axis], right_step: int) -> dict[str, Sequence[int] | int]:
+def _passes(depth: list[Axis], right_step: int) -> dict[str, Any]:
     """The depth as segments, and those in passes short enough for a panel to stay cached.
 
     A pass is the offset of its end in the segments' table, and the bytes of a panel that it covers.
     """
     *outer, (size, (step,)) = depth
-    length = _even_parts(size, _PASS_DEPTH, 4)
+    length = even_parts(size, _PASS_DEPTH, 4)
     pieces = [(start * step, min(length, size - start)) for start in range(0, size, length)]
     offsets = map(sum, product(*[[n * axis.steps[0] for n in range(axis.size)] for axis in outer]))
     segments = [(offset + start, count) for offset in offsets for start, count in pieces]
-    passes, together = [], _even_parts(len(segments), _PASS_DEPTH // length, 1)
+    passes, together = [], even_parts(len(segments), _PASS_DEPTH // length, 1)
     for start in range(0, len(segments), together):
         group = segments[start : start + together]
         passes += [8 * (start + len(group)), right_step * sum(count for _, count in group)]
@@ -166,7 +169,11 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
         modes = mode_of(left_step, left.dtype), mode_of(right_step, right.dtype)
         method = Dots((left.dtype, right.dtype), modes)
     elif kernel.method != ROW_SUMS:
-        method = Tiles(wide, left_step in (0, wide.itemsize) and (left_step > 0 or inner == 1), kernel.method == PACKED)
+        method = Tiles(
+            wide,
+            left_step == wide.itemsize or inner == 1,
+            kernel.method == PACKED,
+        )
 
     height, width = _block_shape(kernel.method, loops.turns(batch), rows, columns, inner)
     pitch = width * wide.itemsize

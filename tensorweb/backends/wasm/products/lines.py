@@ -44,7 +44,9 @@ class Dots(NamedTuple):
             for first in k.range(0, columns, 4):
                 row = Cursor(k, Stream(left_dtype, left_mode), left, k.argument("left_step"))
                 starts = [right + k.min(first + n, columns - 1) * column_step for n in range(4)]
-                cursors = [Cursor(k, Stream(right_dtype, right_mode), at, right_step) for at in starts]
+                cursors = [
+                    Cursor(k, Stream(right_dtype, right_mode), at, right_step) for at in starts
+                ]
                 # Two sums for each column, so that no addition waits for the one before.
                 totals = [[[*map(k.variable, zeros)] for _ in cursors] for _ in range(2)]
                 for four in along(k, k.argument("depth"), [row, *cursors], 2):
@@ -79,25 +81,22 @@ class RowSums(NamedTuple):
             left_step, right_step = k.argument("left_step"), k.argument("right_step")
             for first in k.range(0, columns, 4):
                 store_lanes(k, wide, sums + first * wide.itemsize, constant_lanes(k, wide, 0))
-            depth = k.variable(k.argument("depth"))
-            for count in (4, 1):
-                with k.loop(lambda: depth >= count):
-                    weights, rows = [], []
-                    for _ in range(count):
-                        weight = load_lanes(k, left_dtype, left, stride=0)
-                        weights.append(_widened(k, weight, left_dtype))
-                        rows.append(Cursor(k, Stream(right_dtype), right))
-                        left += left_step
-                        right += right_step
-                    totals = Cursor(k, Stream(wide), sums)
-                    for _ in k.range(0, columns, 4):
-                        lanes = totals.load(Four())
-                        for weight, row in zip(weights, rows):
-                            values = _widened(k, row.load(Four()), right_dtype)
-                            lanes = tuple(map(k.muladd, weight, values, lanes))
-                            row.advance(4)
-                        totals.store(Four(), lanes)
-                        totals.advance(4)
-                    depth -= count
+            for count in k.portions(k.argument("depth"), 4, 1):
+                weights, rows = [], []
+                for _ in range(count):
+                    weight = load_lanes(k, left_dtype, left, stride=0)
+                    weights.append(_widened(k, weight, left_dtype))
+                    rows.append(Cursor(k, Stream(right_dtype), right))
+                    left += left_step
+                    right += right_step
+                totals = Cursor(k, Stream(wide), sums)
+                for _ in k.range(0, columns, 4):
+                    lanes = totals.load(Four())
+                    for weight, row in zip(weights, rows):
+                        values = _widened(k, row.load(Four()), right_dtype)
+                        lanes = tuple(map(k.muladd, weight, values, lanes))
+                        row.advance(4)
+                    totals.store(Four(), lanes)
+                    totals.advance(4)
 
         return multiply

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Launch, Layouts, Recipe
@@ -16,11 +17,14 @@ from tensorweb.backends.wasm.products.blocks import (
     Product,
     plan_product,
 )
+from tensorweb.backends.wasm.products.tiles import TALL
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
+from tensorweb.formula.expression import Expr
 
 _FEW_ROWS = 2
 _FEW_ROWS_OF_DOTS = 4
+_FEW_COLUMNS = 32  # too few to repay turning a transposed left factor
 _TINY = 1 << 16  # multiplications that take less time than a second launch
 _CACHED = 1 << 14  # elements of a right factor that are read in place as quickly as packed
 
@@ -34,44 +38,81 @@ def _runs_along_rows(layout: Layout) -> bool:
 
 
 def _direct_method(left: Layout, right: Layout) -> str | None:
-    """How to multiply in one launch, or None where packing pays."""
+    """How to multiply in one launch, or None where packing may pay."""
     rows, (depth, columns) = left.shape[-2], right.shape[-2:]
     tiny = left.size * columns <= _TINY
     if right.strides[-1] != 1 or columns == 1:
         return DOTS if tiny or rows <= _FEW_ROWS_OF_DOTS else None
-    wide = left.dtype is right.dtype is left.dtype.compute
-    if rows <= _FEW_ROWS or (tiny and not wide):
+    if rows <= _FEW_ROWS or (tiny and not _is_wide(left, right)):
         return ROW_SUMS
-    return IN_PLACE if wide and depth * columns <= _CACHED else None
+    return IN_PLACE if _is_wide(left, right) and depth * columns <= _CACHED else None
 
 
-def _should_swap(left: Layout, right: Layout) -> bool:
-    """Whether the transposed product is the quicker one."""
-    rows, columns = left.shape[-2], right.shape[-1]
-    if columns <= _FEW_ROWS_OF_DOTS and columns < rows:
-        return True
-    return False
+def _is_wide(*factors: Layout) -> bool:
+    return all(factor.dtype is factor.dtype.compute for factor in factors)
+
+
+class _Arrangement(NamedTuple):
+    """A product's layouts as they were given, or all transposed, with the factors swapped."""
+
+    output: Layout
+    left: Layout
+    right: Layout
+    further: Layouts
+    swapped: bool
+
+    def turned(self) -> _Arrangement:
+        output, right, left = map(_transposed, self[:3])
+        further = tuple(map(_transposed, self.further))
+        return _Arrangement(output, left, right, further, not self.swapped)
+
+    def product(self, method: str, tail: Expr) -> Product:
+        return Product(method, self.output.rank - 2, self.swapped, tail)
+
+    def in_order(self, left: Any, right: Any) -> list[Any]:
+        return [right, left] if self.swapped else [left, right]
+
+    def overhead(self, packs: bool) -> float:
+        """Roughly the cycles for each product of a batch that go to anything but multiplying."""
+        (rows, depth), columns = self.left.shape[-2:], self.right.shape[-1]
+        packing = depth * columns * (0.5 if _runs_along_rows(self.right) else 1)
+        turning = rows * depth * (not _runs_along_rows(self.left))
+        crossing = rows * columns * (not _runs_along_rows(self.output))
+        return packs * packing + turning + crossing / 2 + rows * depth * (-columns % 8) / 8
+
+    def recipe(self, tail: Expr, keep: bool) -> Recipe:
+        left, right, batch_rank = self.left, self.right, self.output.rank - 2
+        if _is_wide(left) and (_runs_along_rows(left) or right.shape[-1] <= _FEW_COLUMNS):
+            rows = staging.as_given(left)
+        else:
+            rows = staging.copied(left, batch_rank=batch_rank)
+        if not keep and _is_wide(right) and right.strides[-1] == 1 and left.shape[-2] <= TALL:
+            method, panels = IN_PLACE, staging.as_given(right)
+        else:
+            method, panels = PACKED, staging.packed(right, batch_rank, keep=keep)
+        factors = self.in_order(rows, panels)
+        return staging.recipe(self.product(method, tail), self.output, factors, self.further)
 
 
 @planner(kernels.Matmul)
-def _plan_matmul(kernel: kernels.Matmul, outputs: Layouts, inputs: Layouts) -> Launch | Recipe:
-    swapped = _should_swap(*inputs[:2])
-    if swapped:
-        outputs, inputs = tuple(map(_transposed, outputs)), tuple(map(_transposed, inputs))
-    left, right, batch_rank = inputs[swapped], inputs[not swapped], outputs[0].rank - 2
-    if method := _direct_method(left, right):
-        return plan_product(Product(method, batch_rank, swapped, kernel.tail), outputs, inputs)
+def plan_matmul(kernel: kernels.Matmul, outputs: Layouts, inputs: Layouts) -> Launch | Recipe:
+    given = _Arrangement(outputs[0], inputs[0], inputs[1], inputs[2:], swapped=False)
+    turned = given.turned()
+    rows, columns = outputs[0].shape[-2:]
+    is_narrow = columns <= _FEW_ROWS_OF_DOTS and columns < rows
+    first = turned if is_narrow or not (rows == 1 or _runs_along_rows(given.output)) else given
+    if method := _direct_method(first.left, first.right):
+        layouts = (*first.in_order(first.left, first.right), *first.further)
+        return plan_product(first.product(method, kernel.tail), (first.output,), layouts)
 
-    ready = left.dtype is left.dtype.compute and _runs_along_rows(left)
-    rows = staging.as_given(left) if ready else staging.row_major(left)
-    panels = staging.packed(right, batch_rank)
-    if not any(right.strides[:batch_rank]):
-        panels = panels.kept(("panels", right))
-    product = Product(PACKED, batch_rank, False, kernel.tail)
-    plan = staging.planned(product, outputs, (rows.layout, panels.layout, *inputs[2:]))
+    @cache
+    def recipe(is_steady: bool) -> Recipe:
+        """Weights are packed once. If both factors change, the cheaper one is packed each time."""
+        if given.overhead(packs=not is_steady) <= turned.overhead(packs=True):
+            return given.recipe(kernel.tail, keep=is_steady)
+        return turned.recipe(kernel.tail, keep=False)
 
-    def steps(output: Array, *operands: Any) -> None:
-        factors = rows.make(operands[swapped]), panels.make(operands[not swapped])
-        dispatch.launch(plan, output, *factors, *operands[2:])
+    def steps(output: Array, left: Array, right: Array, *rest: Any) -> None:
+        recipe(dispatch.is_steady(right)).steps(output, left, right, *rest)
 
     return Recipe(steps)

@@ -6,10 +6,10 @@ Each function plans its copy once, and gives a `Staged` that a recipe calls with
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
-from tensorweb.backends.interface import Layouts, Plan
+from tensorweb.backends.interface import Layouts, Plan, Recipe
 from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import dense_strides
@@ -32,15 +32,30 @@ class Staged(NamedTuple):
         return Staged(self.layout, lambda array: dispatch.derived(array, key, lambda: make(array)))
 
 
-def planned(kernel: object, outputs: Layouts, inputs: Layouts) -> Plan:
+def planned(kernel: Any, outputs: Layouts, inputs: Layouts) -> Plan:
     """The plan of a step that is never declined."""
     plan = dispatch.plan_for(kernel, outputs, inputs)
     assert plan is not None
     return plan
 
 
-def as_given(layout: Layout) -> Staged:
-    return Staged(layout, lambda array: array)
+def as_given(layout: Layout, shift: int = 0) -> Staged:
+    if not shift:
+        return Staged(layout, lambda array: array)
+    return Staged(layout, lambda array: view_of(array._storage, layout, array._offset + shift))
+
+
+def recipe(
+    kernel: object, output: Layout, main: Sequence[Staged], further: Sequence[Layout]
+) -> Recipe:
+    """Stage a kernel's main inputs, and then launch it."""
+    plan = planned(kernel, (output,), (*[each.layout for each in main], *further))
+
+    def steps(output: Array, *operands: Any) -> None:
+        staged = [each.make(array) for each, array in zip(main, operands)]
+        dispatch.launch(plan, output, *staged, *operands[len(main) :])
+
+    return Recipe(steps)
 
 
 def widened(layout: Layout, shape: Sequence[int], order: Sequence[int] | None = None) -> Layout:
@@ -65,7 +80,9 @@ def assembled(layout: Layout, *parts: Part) -> Staged:
         if part.source is None:
             plan = planned(kernels.Map((constant(0, dtype),)), (part.target,), ())
         else:
-            plan = planned(kernels.copy_kernel(part.source.dtype, dtype), (part.target,), (part.source,))
+            plan = planned(
+                kernels.copy_kernel(part.source.dtype, dtype), (part.target,), (part.source,)
+            )
         if part.target.size:
             steps.append((plan, *part))
 
@@ -87,16 +104,16 @@ def _distinct(layout: Layout, batch_rank: int) -> Layout:
     return layout.restrided((*batch, *layout.shape[batch_rank:]), layout.strides)
 
 
-def row_major(layout: Layout) -> Staged:
-    """A widened copy of `[*batch, M, K]`."""
-    source = _distinct(layout, layout.rank - 2)
-    target = widened(layout, source.shape)
+def copied(layout: Layout, order: Sequence[int] | None = None, batch_rank: int = 0) -> Staged:
+    """A widened, dense copy with its axes in some order. Repeats along a batch stay repeats."""
+    source = _distinct(layout, batch_rank)
+    target = widened(layout, source.shape, order)
     return assembled(target, Part(target, 0, source)).seen_as(target.broadcast(layout.shape))
 
 
-def packed(layout: Layout, batch_rank: int) -> Staged:
-    """`[*batch, *depth, N]` as the panels `[*batch, panels, K, width]`, of which tiles read one."""
-    source, width = _distinct(layout, batch_rank), panel_width(layout.dtype)
+def packed(layout: Layout, batch_rank: int, width: int = 0, keep: bool = False) -> Staged:
+    """`[*batch, *depth, N]` as the panels `[*batch, panels, K, width]`, by default for tiles."""
+    source, width = _distinct(layout, batch_rank), width or panel_width(layout.dtype)
     batch, (*depth, columns) = source.shape[:batch_rank], source.shape[batch_rank:]
     whole, rest = divmod(columns, width)
     target = widened(layout, (*batch, whole + (rest > 0), *depth, width))
@@ -117,5 +134,6 @@ def packed(layout: Layout, batch_rank: int) -> Staged:
         # The spare columns are never stored, but leftover subnormals in them would be slow.
         parts += [part(whole, 1, width)._replace(source=None), part(whole, 1, rest)]
     panels = target.shape[batch_rank], target.strides[batch_rank] // width, width
-    flat = target.restrided((*batch, *panels))
-    return assembled(target, *parts).seen_as(flat.broadcast((*layout.shape[:batch_rank], *panels)))
+    flat = target.restrided((*batch, *panels)).broadcast((*layout.shape[:batch_rank], *panels))
+    staged = assembled(target, *parts).seen_as(flat)
+    return staged.kept((layout, target)) if keep else staged

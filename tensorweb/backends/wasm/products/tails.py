@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorweb.backends.interface import Layouts
@@ -22,7 +22,7 @@ def _further(formula: Expr) -> list[int]:
 
 
 def tail_layouts(kernel: Any, outputs: Layouts, inputs: Layouts) -> Layouts:
-    """The arrays that a kernel's tail touches: the output, then the further inputs that it reads."""
+    """The arrays that a tail touches: the output, then the further inputs that it reads."""
     return outputs + tuple([inputs[kernel.arity - 1 + n] for n in _further(kernel.tail)])
 
 
@@ -64,7 +64,7 @@ def plan_tail(
     pitch: int,
     rows: loops.Axis,
     columns: loops.Axis,
-) -> tuple[Tail, dict[str, Sequence[int]]]:
+) -> tuple[Tail, dict[str, Any]]:
     """A tail's code and arguments, for a block whose rows are `pitch` bytes apart.
 
     The axes say how each of the `tail_layouts` steps along the block's rows and columns.

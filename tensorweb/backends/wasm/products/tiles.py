@@ -78,7 +78,7 @@ class Tiles(NamedTuple):
             right_step: Operand = PANEL_BYTES if self.packed else k.argument("right_step")
             with k.loop(lambda: rows_end - row_list > 0):
                 tile = [[k.variable(0, kind) for _ in range(2)] for _ in range(height)]
-                right, segment = k.variable(panel), k.variable(segments)
+                right = k.variable(panel)
 
                 def step(lefts: list[Any], count: int) -> None:
                     for ahead in range(count):
@@ -95,14 +95,13 @@ class Tiles(NamedTuple):
                     for left in lefts:
                         left += left_step * count
 
-                with k.loop(lambda: segment.ne(segments_end)):
-                    offset, depth = k.load(I32, segment), k.variable(k.load(I32, segment, 4))
-                    lefts = [k.variable(k.load(I32, row_list, 4 * n) + offset) for n in range(height)]
-                    for count in (_UNROLL, 1) if self.adjacent else (1,):
-                        with k.loop(lambda: depth >= count):
-                            step(lefts, count)
-                            depth -= count
-                    segment += 8
+                for segment in k.addresses(segments, segments_end, 8):
+                    offset, depth = k.load(I32, segment), k.load(I32, segment, 4)
+                    lefts = [
+                        k.variable(k.load(I32, row_list, 4 * n) + offset) for n in range(height)
+                    ]
+                    for count in k.portions(depth, *([_UNROLL, 1] if self.adjacent else [1])):
+                        step(lefts, count)
 
                 pitch = k.argument("pitch")
                 with k.when(adds):

@@ -1,0 +1,93 @@
+"""Convolution: a Product on a view of the windows, unless a special method is quicker."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+from tensorweb.backends import kernels
+from tensorweb.backends.interface import Launch, Layouts, Recipe
+from tensorweb.backends.kernels import Window
+from tensorweb.backends.wasm.launch import planner
+from tensorweb.backends.wasm.products import images, staging
+from tensorweb.backends.wasm.products.blocks import PACKED, Product
+from tensorweb.backends.wasm.products.images import grouped
+from tensorweb.backends.wasm.products.matmul import plan_matmul
+from tensorweb.backends.wasm.products.sliding import plan_depthwise
+from tensorweb.backends.wasm.products.winograd import plan_winograd
+from tensorweb.core.layout import Layout
+from tensorweb.formula.expression import Expr
+
+_FEW_PIXELS = 4
+_LEAST_PLANE = 16
+
+
+class GroupedConvolution(NamedTuple):
+    """A Convolution with weights `[groups, O / groups, C / groups, *size]` and any padding."""
+
+    window: Window
+    tail: Expr
+    arity: int = 2
+
+
+def _plan_pointwise(
+    window: Window, tail: Expr, results: Layouts, image: Layout, weights: Layout
+) -> Launch | Recipe | None:
+    """A 1×1 convolution as a Matmul, where vectors should not run along the output's channels."""
+    output, (groups, made, channels, *size) = results[0], weights.shape
+    if prod(size) > 1 or any(window.padding) or image.shape[2:] != output.shape[2:]:
+        return None
+    batch, pixels = output.shape[0], prod(output.shape[2:])
+    is_planar = pixels >= _LEAST_PLANE and not images.is_channels_last(output)
+    if max(window.stride) > 1 or not (is_planar or batch * pixels <= _FEW_PIXELS):
+        return None
+    planes = [
+        each.reshaped((batch, groups, each.shape[1] // groups, pixels))
+        for each in (image, *results)
+    ]
+    if None in planes:
+        return None
+    left, output, *further = [plane.permuted([0, 1, 3, 2]) for plane in planes if plane]
+    right = weights.restrided((batch, groups, made, channels), (0, *weights.strides[:3]))
+    right = right.permuted([0, 1, 3, 2])
+    return plan_matmul(kernels.Matmul(tail), (output,), (left, right, *further))
+
+
+def _plan_product(
+    window: Window, tail: Expr, results: Layouts, image: Layout, weights: Layout
+) -> Recipe:
+    groups, counts = weights.shape[0], results[0].shape[2:]
+    spatial = range(3, 3 + len(counts))
+    source = images.padded(
+        image,
+        window.padding,
+        images.extent_of(window, counts),
+        images.channels_last(image.rank),
+        must_order=not images.is_channels_last(image),
+    )
+    windows = grouped(images.windows_of(source.layout, window, counts), 1, groups)
+    left = source.seen_as(windows.permuted([1, 0, *range(3, windows.rank), 2]))
+    right = staging.packed(weights.permuted([0, *spatial, 2, 1]), batch_rank=1, keep=True)
+    output, *further = [grouped(each, 1, groups).permuted([1, 0, *spatial, 2]) for each in results]
+    return staging.recipe(Product(PACKED, 1, False, tail), output, [left, right], further)
+
+
+@planner(GroupedConvolution)
+def _plan_grouped(kernel: GroupedConvolution, outputs: Layouts, inputs: Layouts) -> Launch | Recipe:
+    """Each method gets the window, the tail, the arrays that the tail touches, and the factors."""
+    task = kernel.window, kernel.tail, outputs + inputs[2:], inputs[0], inputs[1]
+    return (
+        plan_depthwise(*task)
+        or plan_winograd(*task)
+        or _plan_pointwise(*task)
+        or _plan_product(*task)
+    )
+
+
+@planner(kernels.Convolution)
+def _plan_convolution(
+    kernel: kernels.Convolution, outputs: Layouts, inputs: Layouts
+) -> Launch | Recipe:
+    image, weights, *further = inputs
+    inputs = (image, grouped(weights, 0, kernel.groups), *further)
+    return _plan_grouped(GroupedConvolution(kernel.window, kernel.tail), outputs, inputs)

@@ -1,0 +1,121 @@
+"""The two gradients of a convolution, as convolutions and as a Product."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import gcd
+from typing import Any, NamedTuple
+
+from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.interface import Layouts, Recipe
+from tensorweb.backends.kernels import Window
+from tensorweb.backends.wasm.launch import planner
+from tensorweb.backends.wasm.products import images, staging
+from tensorweb.backends.wasm.products.blocks import PACKED, Product
+from tensorweb.backends.wasm.products.convolution import GroupedConvolution
+from tensorweb.backends.wasm.products.images import grouped
+from tensorweb.core.layout import Layout
+from tensorweb.core.storage import Array, view_of
+from tensorweb.formula.expression import operand, widen
+
+
+class _Phase(NamedTuple):
+    """Along one axis, the input positions that lie a whole number of strides apart.
+
+    They all meet the same taps, so their gradient is a convolution of stride 1 with those taps
+    reversed: from `last_tap`, by `tap_step`.
+    """
+
+    start: int
+    length: int
+    taps: int
+    last_tap: int
+    tap_step: int
+    padding: int
+    dilation: int
+
+
+def _phases(length: int, size: int, stride: int, padding: int, dilation: int) -> list[_Phase]:
+    phases, common = [], gcd(stride, dilation)
+    for start in range(min(stride, length)):
+        taps = [tap for tap in range(size) if (start + padding - tap * dilation) % stride == 0]
+        last = max(taps, default=0)
+        before = (last * dilation - start - padding) // stride if taps else 0
+        count = len(range(start, length, stride))
+        phases.append(
+            _Phase(start, count, len(taps), last, -stride // common, before, dilation // common)
+        )
+    return phases
+
+
+def _sliced(layout: Layout, starts: Any, counts: Any, steps: Any) -> tuple[Layout, int]:
+    """A slice of the last axes: its layout, and how far on it starts."""
+    kept, strides = layout.rank - len(starts), layout.strides
+    scaled = (*strides[:kept], *map(int.__mul__, strides[kept:], steps))
+    shift = sum(map(int.__mul__, strides[kept:], starts))
+    return layout.restrided((*layout.shape[:kept], *counts), scaled), shift
+
+
+@planner(kernels.ConvolutionInputGradient)
+def _plan_input_gradient(
+    kernel: kernels.ConvolutionInputGradient, outputs: Layouts, inputs: Layouts
+) -> Recipe:
+    (output,), (gradient, weights, *further) = outputs, inputs
+    weights = grouped(weights, 0, kernel.groups)
+    weights = weights.permuted([0, 2, 1, *range(3, weights.rank)])
+    phases = list(product(*map(_phases, output.shape[2:], *kernel.window)))
+    # Several phases would each turn the gradient for themselves.
+    source = images.with_adjacent_channels(gradient) if phases[1:] else staging.as_given(gradient)
+
+    launches = []
+    for phase in phases:
+        starts, counts, taps, last_taps, tap_steps, padding, dilation = zip(*phase)
+        results = [
+            _sliced(each, starts, counts, kernel.window.stride) for each in (output, *further)
+        ]
+        factors = (source.layout, 0), _sliced(weights, last_taps, taps, tap_steps)
+        layouts, shifts = zip(results[0], *factors, *results[1:])
+        window = Window(taps, (1,) * len(taps), padding, dilation)
+        # Where no tap reaches, an empty product leaves just the tail.
+        step = GroupedConvolution(window, kernel.tail) if all(taps) else kernels.Matmul(kernel.tail)
+        launches.append((staging.planned(step, layouts[:1], layouts[1:]), layouts, shifts))
+
+    def steps(output: Array, gradient: Array, *rest: Any) -> None:
+        arrays, scalars = [output, source.make(gradient), *rest], rest[len(inputs) - 1 :]
+        for plan, layouts, shifts in launches:
+            parts = zip(arrays, layouts, shifts)
+            views = [view_of(a._storage, layout, a._offset + shift) for a, layout, shift in parts]
+            dispatch.launch(plan, *views, *scalars)
+
+    return Recipe(steps)
+
+
+@planner(kernels.ConvolutionWeightGradient)
+def _plan_weight_gradient(
+    kernel: kernels.ConvolutionWeightGradient, outputs: Layouts, inputs: Layouts
+) -> Recipe:
+    (output,), (gradient, image, *further) = outputs, inputs
+    window, groups, counts = kernel.window, kernel.groups, gradient.shape[2:]
+    is_depthwise = groups == gradient.shape[1] == image.shape[1] > 1
+    # A product's depth runs along the image's rows, and a reduction follows the gradient.
+    order = gradient.order if is_depthwise else range(image.rank)
+    source = images.padded(image, window.padding, images.extent_of(window, counts), order, False)
+    windows = images.windows_of(source.layout, window, counts)
+    rank = len(counts)
+
+    if is_depthwise:  # each product would have one column
+        repeated = gradient.restrided(windows.shape, gradient.strides + (0,) * rank)
+        product = widen(operand(0, gradient.dtype)) * operand(1, windows.dtype)
+        reduce = kernels.Reduce("sum", (0, *range(2, 2 + rank)), 2, product, kernel.tail)
+        shape = (1, groups, *[1] * rank, *window.size)
+        output, *further = filter(None, [each.reshaped(shape) for each in (output, *further)])
+        factors = [staging.as_given(repeated), source.seen_as(windows)]
+        return staging.recipe(reduce, output, factors, further)
+
+    pixels, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
+    left = source.seen_as(grouped(windows, 1, groups).permuted([1, 2, *taps, 0, *pixels]))
+    right = staging.packed(grouped(gradient, 1, groups).permuted([1, 0, *pixels, 2]), batch_rank=1)
+    output, *further = [
+        grouped(each, 0, groups).permuted([0, 2, *pixels, 1]) for each in (output, *further)
+    ]
+    return staging.recipe(Product(PACKED, 1, True, kernel.tail), output, [right, left], further)

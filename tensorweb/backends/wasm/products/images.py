@@ -1,0 +1,78 @@
+"""Views and copies of `[N, C, *spatial]` images, from which windows can be read without checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorweb.backends.kernels import Window
+from tensorweb.backends.wasm.products import staging
+from tensorweb.backends.wasm.products.staging import Part, Staged
+from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import Shape
+
+
+def channels_last(rank: int) -> Shape:
+    return (0, *range(2, rank), 1)
+
+
+def is_channels_last(layout: Layout) -> bool:
+    return layout.strides[1] == 1 or layout.shape[1] == 1
+
+
+def grouped(layout: Layout, axis: int, groups: int) -> Layout:
+    """One axis as two: the groups, and what lies in each."""
+    shape, strides = list(layout.shape), list(layout.strides)
+    shape[axis : axis + 1] = groups, shape[axis] // groups
+    strides.insert(axis, strides[axis] * shape[axis + 1])
+    return layout.restrided(shape, strides)
+
+
+def as_planes(window: Window, *layouts: Layout) -> tuple[Window, list[Layout]]:
+    """A window and layouts with one or two spatial axes, as they would be with two."""
+    if len(window.size) == 2:
+        return window, list(layouts)
+    raised = Window(*[(first, *rest) for first, rest in zip((1, 1, 0, 1), window)])
+    return raised, [grouped(layout, layout.rank - 1, 1) for layout in layouts]
+
+
+def with_adjacent_channels(image: Layout) -> Staged:
+    """An image in a compute dtype, whose channels fill a vector with one load."""
+    if image.dtype is image.dtype.compute and is_channels_last(image):
+        return staging.as_given(image)
+    return staging.copied(image, channels_last(image.rank))
+
+
+def extent_of(window: Window, counts: Sequence[int]) -> Shape:
+    """How far so many windows reach along each axis, padding included."""
+    axes = zip(counts, window.size, window.stride, window.dilation)
+    return tuple([(count - 1) * step + (size - 1) * gap + 1 for count, size, step, gap in axes])
+
+
+def padded(
+    image: Layout, before: Sequence[int], extent: Shape, order: Sequence[int], must_order: bool
+) -> Staged:
+    """An image in a compute dtype, with zeros around it. Negative padding cuts it short.
+
+    A copy has its axes in `order`. One is made only for a reason, such as `must_order`.
+    """
+    skipped = [max(-count, 0) for count in before]
+    axes = zip(image.shape[2:], before, extent)
+    kept = [max(min(size + count, total) - max(count, 0), 0) for size, count, total in axes]
+    source = image.restrided((*image.shape[:2], *kept), image.strides)
+    source_shift = sum(map(int.__mul__, skipped, image.strides[2:]))
+    is_whole = tuple(kept) == extent
+    if is_whole and image.dtype is image.dtype.compute and not must_order:
+        return staging.as_given(source, source_shift)
+    target = staging.widened(image, (*image.shape[:2], *extent), order)
+    shift = sum(max(count, 0) * step for count, step in zip(before, target.strides[2:]))
+    inside = Part(target.restrided(source.shape, target.strides), shift, source, source_shift)
+    return staging.assembled(target, *([] if is_whole else [Part(target)]), inside)
+
+
+def windows_of(image: Layout, window: Window, counts: Sequence[int]) -> Layout:
+    """`[N, C, *counts, *window.size]`, the windows of an image that is already padded."""
+    steps = image.strides[2:]
+    return image.restrided(
+        (*image.shape[:2], *counts, *window.size),
+        (*image.strides[:2], *map(int.__mul__, steps * 2, window.stride + window.dilation)),
+    )
