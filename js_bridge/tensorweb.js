@@ -135,7 +135,7 @@ export async function loadTensorWeb(options = {}) {
   const pyodide = await (ON_DISK ? start() : withDownloads(manifest.downloads, onProgress, start));
   await prepare?.(pyodide);
   if (globalThis.crossOriginIsolated && threads !== 1) {
-    await pyodide.pyimport("tensorweb").start_threads?.(threads);
+    await pyodide.pyimport("tensorweb").start_threads(threads);
   }
   return pyodide;
 }

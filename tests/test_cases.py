@@ -41,16 +41,12 @@ def expected(case):
     return outcome(case, torch, "cpu")
 
 
-@pytest.mark.parametrize("file", FILES)
-@pytest.mark.parametrize("target", TARGETS)
-def test_cases(request, target, file):
-    device, page_options = TARGETS[target]
-    containing = request.config.getoption("--case")
-    arguments = file, device, containing, target.startswith("compiled")
-    if page_options is None:
+def check_file(page, file, device, containing="", compiled=False):
+    """Runs a file's cases in a page, or here if there is none, and compares them with PyTorch."""
+    arguments = file, device, containing, compiled
+    if page is None:
         actual = outcomes(tw, *arguments)
     else:
-        page = request.getfixturevalue("shared_page")(**page_options)
         page.mount(TESTS)
         actual = page(run_file, str(TESTS.parent), *arguments)
 
@@ -64,3 +60,12 @@ def test_cases(request, target, file):
             failures.append(f"--- {case.name}\n{str(error).strip()[:900]}")
     if failures:
         pytest.fail(f"{len(failures)} cases differ\n" + "\n".join(failures[:25]), pytrace=False)
+
+
+@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("target", TARGETS)
+def test_cases(request, target, file):
+    device, options = TARGETS[target]
+    page = None if options is None else request.getfixturevalue("shared_page")(**options)
+    containing = request.config.getoption("--case")
+    check_file(page, file, device, containing, target.startswith("compiled"))

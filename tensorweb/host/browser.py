@@ -1,24 +1,16 @@
 """Drives Python in a real browser, for `tensorweb run`, the pytest plugin and benchmarks."""
 
-import base64
-import inspect
 import os
-import pickle
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any
 
-from tensorweb.host import HostError, guest
-from tensorweb.host.runtime import runtime_files
-from tensorweb.host.server import ISOLATION_HEADERS, Server
-from tensorweb.host.shipping import pickle_call
-from tensorweb.host.site import belongs_to_tools
+from tensorweb.host import HostError
+from tensorweb.host.server import ISOLATION_HEADERS
+from tensorweb.host.session import PageCrashed, Session
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, BrowserType, ConsoleMessage
@@ -30,7 +22,6 @@ CHROMIUM_FLAGS = [
     "--use-fake-ui-for-media-stream",
 ]
 STRICT_CSP = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"
-PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 
 
 def chromium_options(chromium: "BrowserType", **options: Any) -> dict[str, Any]:
@@ -59,15 +50,7 @@ def open_chromium(**options: Any) -> Iterator["Browser"]:
             yield browser
 
 
-class PageCrashed(HostError):
-    """The tab or its Python died, and the page cannot be used again."""
-
-
-class PageTraceback(Exception):
-    """The traceback from the page, shown as the cause of the error that is raised on the host."""
-
-
-class BrowserPage:
+class BrowserPage(Session):
     """A tab in which Pyodide runs with tensorweb. Calling it calls a function there.
 
     Args:
@@ -96,9 +79,7 @@ class BrowserPage:
         headers = dict(ISOLATION_HEADERS) if isolated else {}
         if strict_csp:
             headers["Content-Security-Policy"] = STRICT_CSP
-        self._server = Server({"": Path(__file__).with_name("page"), **runtime_files()}, headers)
-        self._has_pytest = False
-        self.alive = True
+        super().__init__(headers)
         self.tab = browser.new_page()
         self.tab.set_default_timeout(0)
         self.tab.on("console", _show_message)
@@ -109,8 +90,7 @@ class BrowserPage:
             with self.tab.expect_worker() as started:
                 self.tab.evaluate("globalThis.worker = new Worker('driver.js', {type: 'module'})")
             self._python_scope = started.value
-        options = {"guest": inspect.getsource(guest), "setup": setup, "env": dict(env or {})}
-        self._drive("start", options | {"threads": threads})
+        self._start(threads, env, setup)
 
     def _drive(self, name: str, argument: object) -> Any:
         from playwright.sync_api import Error
@@ -122,75 +102,10 @@ class BrowserPage:
             self.close()
             raise PageCrashed(f"the page stopped working: {error.message}") from None
 
-    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Calls a function, plain or async, in the page. Tensors come back as numpy arrays."""
-        __tracebackhide__ = True
-        request, packages = pickle_call(function, args, kwargs)
-        if packages & {"pytest", "_pytest"} and not self._has_pytest:
-            self._lend_pytest()
-        reply = self._drive("answer", base64.b64encode(request).decode())
-        result, failure = pickle.loads(base64.b64decode(reply))
-        if failure:
-            lineage, message, report = failure
-            raise _rebuild_error(lineage, message) from PageTraceback(f"\n{report}")
-        return result
-
-    def run(self, source: str, file: str = "<page>", namespace: str = "__main__") -> Any:
-        """Runs source text, which may await, and returns the value of its last expression.
-
-        Its variables stay in the module `namespace`, for later runs and for `import`.
-        """
-        __tracebackhide__ = True
-        return self(guest.run_source, source, file, namespace)
-
-    def serve(self, content: str | os.PathLike[str] | bytes, name: str | None = None) -> str:
-        """Serves a file, a folder or bytes from the page's origin, and returns the URL."""
-        target = content if isinstance(content, bytes) else Path(content).absolute()
-        default = target.name if isinstance(target, Path) else "data"
-        route = name or f"served/{hash(target)}/{default}"
-        self._server.routes[route] = target
-        return self._server.url + quote(route)
-
-    def mount(self, path: str | os.PathLike[str], at: str | None = None) -> str:
-        """Copies a file or folder into the page, and returns its path there: by default the same.
-
-        Hidden folders, environments, `node_modules` and `__pycache__` are left out.
-        """
-        source = Path(os.path.abspath(path))
-        if not source.exists():
-            raise HostError(f"cannot mount {path}: there is no such file or folder")
-        target = Path(at or source)
-        urls = {target.as_posix(): self.serve(source)} if source.is_file() else {}
-        folders = [target.parent.as_posix()]
-        for parent, children, names in os.walk(source):
-            children[:] = [name for name in children if not belongs_to_tools(Path(parent, name))]
-            folder = target / Path(parent).relative_to(source)
-            folders.append(folder.as_posix())
-            files = filter(Path.is_file, (Path(parent, name) for name in names))
-            urls |= {(folder / file.name).as_posix(): self.serve(file) for file in files}
-        self(guest.fetch_files, urls, folders)
-        return target.as_posix()
-
-    def _lend_pytest(self) -> None:
-        """Copies the host's pytest, which is pure Python, for `pytest.raises` and the like."""
-        self._has_pytest = True
-        site_packages = self.run("__import__('site').getsitepackages()[0]")
-        for name in PYTEST_MODULES:
-            file = Path(inspect.getfile(import_module(name)))
-            path = file.parent if file.name == "__init__.py" else file
-            self.mount(path, f"{site_packages}/{path.name}")
-
     def close(self) -> None:
         if self.alive:
-            self.alive = False
+            super().close()
             self.tab.context.close()
-            self._server.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _show_message(message: "ConsoleMessage") -> None:
@@ -199,19 +114,3 @@ def _show_message(message: "ConsoleMessage") -> None:
         print(text, end="", file=getattr(sys, stream), flush=True)
     elif "GPU stall due to ReadPixels" not in message.text:  # logged for any synchronous read
         print(f"[console] {message.text}", file=sys.stderr)
-
-
-def _rebuild_error(lineage: list[tuple[str, str]], message: str) -> BaseException:
-    """An error with the page's class name and message, which the same `except` clauses catch."""
-    name = lineage[0][1]
-    if name == "Skipped":
-        return import_module("pytest").skip.Exception(message)
-    known = (getattr(sys.modules.get(module), kind, None) for module, kind in lineage)
-    base = next((k for k in known if isinstance(k, type) and issubclass(k, Exception)), Exception)
-    # A subclass, because the real constructor's arguments are not known.
-    members = {
-        "__init__": Exception.__init__,
-        "__str__": lambda _: message,
-        "__module__": lineage[0][0],
-    }
-    return type(name, (base,), members)(message)

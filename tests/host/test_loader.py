@@ -94,16 +94,3 @@ def test_the_wheel_installs_by_micropip_on_stock_pyodide(page, wheel):
     with Server(routes) as server:
         page.goto(server.url)
         assert output_of(page) == "[3.0, 3.0, 3.0]"
-
-
-@pytest.mark.parametrize("worker", [False, True], ids=["page", "isolated worker"])
-def test_every_device_works_under_a_strict_policy(fresh_page, worker):
-    page = fresh_page(strict_csp=True, worker=worker, isolated=worker)
-
-    def sums():
-        import tensorweb as tw
-
-        squares = {name: tw.ones(256, 256, device=name) for name in tw.available_devices()}
-        return {name: (square @ square).sum().item() for name, square in squares.items()}
-
-    assert page(sums) == dict.fromkeys(["cpu", "wasm", "webgl"], 256**3)

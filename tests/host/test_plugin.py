@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tensorweb.host.browser import PageCrashed
+from tensorweb.host.session import PageCrashed
 
 SCALE = 3
 
