@@ -26,9 +26,9 @@ tensorweb.set_default_dtype(tensorweb.float32)
 
 
 @pytest.fixture(scope="module")
-def reader(browser):
+def reader(chromium):
     """A page of its own, as examples change settings and call `install_as_torch`."""
-    with BrowserPage(browser) as page:
+    with BrowserPage(chromium) as page:
         for name, content in asset_files(ROOT / "site").items():
             page.serve(content, name)
         page.tab.evaluate(FURNISH)

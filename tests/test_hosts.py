@@ -28,7 +28,7 @@ HOSTS = {
 def host(request, tmp_path_factory):
     kind, options, devices = HOSTS[request.param]
     in_chromium = kind is BrowserPage
-    place = request.getfixturevalue("browser") if in_chromium else tmp_path_factory.mktemp("host")
+    place = request.getfixturevalue("chromium") if in_chromium else tmp_path_factory.mktemp("host")
     with kind(place, **options) as session:
         yield session, options, devices
 

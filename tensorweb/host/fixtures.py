@@ -1,4 +1,4 @@
-"""pytest fixtures that run a test's Python in the browser that pytest-playwright opens."""
+"""pytest fixtures that run a test's Python in Chromium, on top of pytest-playwright's."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from pytest_playwright import pytest_playwright
 from tensorweb.host.browser import BrowserPage, chromium_options
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, BrowserType
+    from playwright.sync_api import Browser, BrowserType, Playwright
 
 DEVICES = ("cpu", "wasm", "webgl")
 MOST_SHARED_PAGES = 6
@@ -43,14 +43,22 @@ def browser_type_launch_args(
 
 
 @pytest.fixture(scope="session")
-def shared_page(browser: "Browser") -> Iterator[Callable[..., BrowserPage]]:
+def chromium(playwright: "Playwright", pytestconfig: pytest.Config) -> Iterator["Browser"]:
+    """Holds our pages. `browser` would not do: it restarts between tests, with `browser_name`."""
+    options = chromium_options(playwright.chromium, headless=not pytestconfig.getoption("--headed"))
+    with playwright.chromium.launch(**options) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def shared_page(chromium: "Browser") -> Iterator[Callable[..., BrowserPage]]:
     """Gives the session's page for `BrowserPage`'s options, and a new one after a crash."""
     pages: dict[str, BrowserPage] = {}  # the least recently used comes first
 
     def page_for(**options: Any) -> BrowserPage:
         key = repr(sorted(options.items()))
         page = pages.pop(key, None)
-        pages[key] = page if page and page.alive else BrowserPage(browser, **options)
+        pages[key] = page if page and page.alive else BrowserPage(chromium, **options)
         if len(pages) > MOST_SHARED_PAGES:
             pages.pop(next(iter(pages))).close()
         return pages[key]
@@ -67,7 +75,7 @@ def in_browser(shared_page: Callable[..., BrowserPage]) -> BrowserPage:
 
 
 @pytest.fixture
-def fresh_page(browser: "Browser") -> Iterator[Callable[..., BrowserPage]]:
+def fresh_page(chromium: "Browser") -> Iterator[Callable[..., BrowserPage]]:
     """Opens a page, with `BrowserPage`'s options, that this test alone uses and may ruin."""
     with ExitStack() as pages:
-        yield lambda **options: pages.enter_context(BrowserPage(browser, **options))
+        yield lambda **options: pages.enter_context(BrowserPage(chromium, **options))

@@ -166,3 +166,21 @@ def test_any_input_loads_or_is_refused_in_little_memory(full):
         assert peak < 5_000_000
 
     check()
+
+
+def test_tied_weights_are_stored_once_and_load_under_both_names(tmp_path):
+    def tied(library):
+        model = library.nn.Sequential(library.nn.Embedding(3, 2), library.nn.Linear(2, 3))
+        model[1].weight = model[0].weight
+        return model
+
+    path, theirs, ours = tmp_path / "tied.safetensors", tied(torch), tied(tw)
+    arrays = {name: tensor.numpy().copy() for name, tensor in theirs.state_dict().items()}
+    safetensors.torch.save_model(theirs, path)
+    assert tw.safetensors.load_model(ours, path) == ([], [])
+    assert_same(ours.state_dict(), arrays)
+
+    tw.safetensors.save_model(ours, path)
+    assert len(tw.safetensors.load_file(path)) == 2
+    safetensors.torch.load_model(again := tied(torch), path)
+    assert_same(again.state_dict(), arrays)
