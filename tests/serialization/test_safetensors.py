@@ -170,7 +170,7 @@ def test_any_input_loads_or_is_refused_in_little_memory(full):
 
 def test_tied_weights_are_stored_once_and_load_under_both_names(tmp_path):
     def tied(library):
-        model = library.nn.Sequential(library.nn.Embedding(3, 2), library.nn.Linear(2, 3))
+        model = library.nn.Sequential(library.nn.Linear(2, 2, bias=False), library.nn.Linear(2, 2))
         model[1].weight = model[0].weight
         return model
 
