@@ -55,6 +55,7 @@ _LAZY: dict[str, str] = {
     "nn": "nn",
     "optim": "optim",
     "profile": "compiler.profiler:profile",
+    "onnx": "onnx",
     "random": "random",
     "safetensors": "serialization.safetensors",
     "special": "special",

@@ -1,0 +1,1 @@
+"""ONNX operators by family. Each is a short function on tensorweb's public operations."""

@@ -1,0 +1,50 @@
+"""From a document's graph to what runs: work on the weights alone, and the program that uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tensorweb.core.devices import Device
+from tensorweb.onnx.fusions import fusions
+from tensorweb.onnx.graph import Graph
+from tensorweb.onnx.operators import registry
+from tensorweb.onnx.program import Program, plan_drops
+from tensorweb.onnx.simplify import simplify
+from tensorweb.onnx.steps import Context, Step, run_steps
+from tensorweb.onnx.stored import Stored
+from tensorweb.onnx.values import Known
+from tensorweb.tensor import Tensor
+
+
+class Plan:
+    def __init__(
+        self, graph: Graph, constants: Mapping[str, Known], weights: Mapping[str, Stored]
+    ) -> None:
+        """Whatever the graph reads besides its constants and weights is fed to each run."""
+        folded = dict(constants)
+        graph = fusions.apply(simplify(graph, folded), folded, weights)
+        self.constants = {name: folded[name] for name in graph.captured if name in folded}
+
+        known = {"", *self.constants}
+        fixed = {*known, *weights}
+        self.preparation: list[Step] = []
+        rest = []
+        for node in graph.nodes:
+            repeatable = registry.get(node.op).kind in ("pure", "measure", "dynamic")
+            if repeatable and fixed.issuperset(node.inputs):
+                self.preparation.append(step := Step(node))
+                fixed.update(step.outputs)
+                known.update(step.outputs if step.is_known(known) else ())
+            else:
+                rest.append(node)
+        graph = graph.with_nodes(rest)
+        plan_drops(self.preparation, set(graph.captured))
+        self.program = Program(graph, known, fixed)
+
+    def prepare(self, weights: Mapping[str, Tensor], device: Device, compiled: bool) -> Context:
+        """Fold and convert the weights. Gradients flow back through this like any other work."""
+        fixed: dict[str, Any] = {"": None, **self.constants, **weights}
+        context = Context(device, fixed, {}, {} if compiled else None)
+        run_steps(self.preparation, fixed, context)
+        return context

@@ -1,0 +1,94 @@
+"""onnxruntime's Python interface: numpy in, numpy out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tensorweb.autograd.mode import no_grad
+from tensorweb.core.devices import CPU, WEBGL, DeviceLike
+from tensorweb.onnx.graph import Port
+from tensorweb.onnx.loading import Source, load
+from tensorweb.onnx.reader import Metadata
+
+_CPU_PROVIDER, _GPU_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class InferenceSession:
+    """Runs a model as onnxruntime's class of this name does. `model` is the module behind it.
+
+    As in onnxruntime, `providers` is an order of preference that falls back on the processor:
+    CUDA before it picks `webgl` where a real GPU backs that. `device` overrules them.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Any] | None = None,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        if isinstance(sess_options, DeviceLike):
+            sess_options, device = None, sess_options
+        paired = [entry[1] for entry in providers or () if not isinstance(entry, str)]
+        if sess_options is not None or any((*paired, *(provider_options or ()))):
+            raise TypeError(
+                "tensorweb has no session or provider options: leave them out. It optimises every "
+                "graph, `device=` picks the device, and `tw.start_threads()` the threads."
+            )
+        self.model = load(path_or_bytes, _preferred(providers or ()) if device is None else device)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: None = None,
+    ) -> list[Any]:
+        """The named outputs, or all if none is named."""
+        if run_options is not None:
+            raise TypeError("tensorweb has no run options: leave them out.")
+        names = [port.name for port in self.model.outputs]
+        for name in output_names or ():
+            if name not in names:
+                raise ValueError(f"The model has no output '{name}'. Its outputs are {names}.")
+        with no_grad():
+            results = self.model.run(input_feed)
+            return [_to_numpy(results[name]) for name in output_names or names]
+
+    def get_inputs(self) -> list[Port]:
+        return list(self.model.inputs)
+
+    def get_outputs(self) -> list[Port]:
+        return list(self.model.outputs)
+
+    def get_overridable_initializers(self) -> list[Port]:
+        return list(self.model.overridable)
+
+    def get_modelmeta(self) -> Metadata:
+        return self.model.metadata
+
+    def get_providers(self) -> list[str]:
+        return [_GPU_PROVIDER, _CPU_PROVIDER] if self.model.device is WEBGL else [_CPU_PROVIDER]
+
+
+def _preferred(providers: Sequence[Any]) -> DeviceLike | None:
+    for entry in providers:
+        name = entry if isinstance(entry, str) else entry[0]
+        if name == _CPU_PROVIDER:
+            break
+        if name == _GPU_PROVIDER:
+            from tensorweb import cuda
+
+            if cuda.is_available():
+                return WEBGL
+    return None
+
+
+def _to_numpy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_to_numpy(item) for item in value]
+    if value is None:
+        return None
+    return value.numpy().copy() if value.device is CPU else value.numpy()
