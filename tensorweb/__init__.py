@@ -1,6 +1,7 @@
 """PyTorch for Python in the browser."""
 
 from importlib import import_module as _import_module
+from math import e, inf, nan, pi
 from typing import Any as _Any
 
 from tensorweb import autograd, ops
@@ -14,9 +15,12 @@ from tensorweb.autograd.mode import (
 from tensorweb.core import dtypes as _dtypes
 from tensorweb.core.devices import Device as device
 from tensorweb.core.dtypes import DType as dtype
-from tensorweb.core.dtypes import promote_types
+from tensorweb.core.dtypes import complex64, complex128, promote_types
+from tensorweb.core.dtypes import complex64 as cfloat
+from tensorweb.core.dtypes import complex128 as cdouble
 from tensorweb.core.errors import DeviceError, FileFormatError, OutOfMemoryError
 from tensorweb.core.shapes import Size
+from tensorweb.ops.conversion import MemoryFormat as memory_format
 from tensorweb.ops.conversion import (
     channels_last,
     channels_last_3d,
@@ -24,6 +28,7 @@ from tensorweb.ops.conversion import (
     preserve_format,
 )
 from tensorweb.ops.generator import Generator, default_generator
+from tensorweb.ops.queries import UntypedStorage, finfo, iinfo
 from tensorweb.runtime import (
     available_devices,
     get_default_device,
@@ -33,7 +38,8 @@ from tensorweb.runtime import (
     set_default_device,
     set_default_dtype,
 )
-from tensorweb.tensor import Tensor
+from tensorweb.tensor import Arrangement as layout
+from tensorweb.tensor import Tensor, sparse_coo, strided
 from tensorweb.version import __version__
 
 _DTYPE_ALIASES = {
@@ -59,6 +65,8 @@ _LAZY: dict[str, str] = {
     "random": "random",
     "safetensors": "serialization.safetensors",
     "special": "special",
+    "einsum": "ops.einsum:einsum",
+    "set_printoptions": "ops.printing:set_printoptions",
     "start_threads": "backends.wasm.threads:start_threads",
     "to_canvas": "media:to_canvas",
 }
@@ -66,6 +74,8 @@ _LAZY: dict[str, str] = {
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
 globals().update(ops.registry.FUNCTIONS)
+globals().update(ops.classes.TYPED_CLASSES)
+newaxis = None
 
 
 def __getattr__(name: str) -> _Any:

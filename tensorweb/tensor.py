@@ -13,11 +13,30 @@ from tensorweb.core.shapes import Shape, wrap_axis
 from tensorweb.core.storage import Storage
 
 
+class Arrangement:
+    """How a tensor holds its values, which PyTorch calls its layout."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+strided, sparse_coo = Arrangement("strided"), Arrangement("sparse_coo")
+
+
 class Tensor(Variable):
     """An array of numbers on a device, with PyTorch's interface."""
 
     __array_priority__ = 1000  # `ndarray + tensor` is ours to compute
     __hash__ = object.__hash__
+
+    layout = strided
+    is_sparse = is_nested = is_quantized = is_meta = is_mps = False
 
     def detach(self) -> Tensor:
         """The same memory, outside the graph."""

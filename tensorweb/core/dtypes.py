@@ -9,7 +9,8 @@ import numpy as np
 
 Number = bool | int | float
 
-BOOLEAN, INTEGER, FLOATING = range(3)
+BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)
+_CATEGORIES = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": FLOATING, "c": COMPLEX}
 
 
 class DType:
@@ -19,21 +20,25 @@ class DType:
         self.name = name
         self.numpy: np.dtype[Any] = np.dtype(name)
         self.itemsize = self.numpy.itemsize
-        self.category = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": FLOATING}[self.numpy.kind]
+        self.category = _CATEGORIES[self.numpy.kind]
         self.is_floating_point = self.category == FLOATING
-        self.is_signed = self.numpy.kind in "if"
-        self.is_complex = False
+        self.is_signed = self.numpy.kind in "ifc"
+        self.is_complex = self.category == COMPLEX
         # Narrow types are only stored; arithmetic on them happens in this type.
         self.compute = self
         if self.itemsize < 4 and self.category != BOOLEAN:
             self.compute = BY_NAME["float32" if self.is_floating_point else "int32"]
-        BY_NAME[name] = self
+        if not self.is_complex:
+            BY_NAME[name] = self
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_numpy, (self.name,)
+
+    def to_real(self) -> DType:
+        return from_numpy(np.finfo(self.numpy).dtype) if self.is_complex else self
 
     def limits(self) -> tuple[Number, Number]:
         """The least and greatest values, which for floats are the infinities."""
@@ -61,7 +66,11 @@ int32, int64, int16, int8 = (DType(f"int{bits}") for bits in (32, 64, 16, 8))
 uint32, uint64, uint16, uint8 = (DType(f"uint{bits}") for bits in (32, 64, 16, 8))
 float32, float64, float16 = (DType(f"float{bits}") for bits in (32, 64, 16))
 
-_BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
+# No device stores these: a complex tensor is a pair of real ones.
+complex64, complex128 = DType("complex64"), DType("complex128")
+COMPLEX_OF = {float32: complex64, float64: complex128}
+
+_BY_NUMPY = {dtype.numpy: dtype for dtype in (*BY_NAME.values(), *COMPLEX_OF.values())}
 
 
 def from_numpy(numpy_dtype: Any) -> DType:

@@ -33,6 +33,10 @@ class Layout:
         self.size = prod(self.shape)
         if min(shape, default=0) < 0:
             raise RuntimeError(f"Trying to create tensor with negative dimension: {list(shape)}")
+        if dtype.is_complex:
+            raise NotImplementedError(
+                f"this operation cannot make {dtype} values: join real ones with complex(re, im)"
+            )
         if self.rank > MAX_RANK:
             raise RuntimeError(f"A tensor has at most {MAX_RANK} dimensions, not {self.rank}")
         if self.size > MAX_ELEMENTS:

@@ -17,6 +17,8 @@ class Storage:
     writes = 0
     # Counts the writes that autograd must notice, which leaves out those through `.data`.
     version = 0
+    # A copy that stands in for a view refuses writes, which would never reach the original.
+    is_read_only = False
     # Converted copies, such as packed weights; see `backends.dispatch.derived`.
     derived: dict[Any, Any] | None = None
     last_asked: Any = None  # see `backends.dispatch.is_steady`

@@ -11,13 +11,14 @@ from tensorweb.autograd.tape import needs_grad, record
 from tensorweb.backends import dispatch
 from tensorweb.backends.cpu.storage import viewer
 from tensorweb.backends.interface import backend_of
-from tensorweb.backends.kernels import copy_kernel
+from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, dense_strides
-from tensorweb.ops.launch import compute
+from tensorweb.formula.expression import bitcast, operand
+from tensorweb.ops.launch import compute, through_host
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new, wrap
 
@@ -118,6 +119,30 @@ def to(
     ):
         return self
     return _copy("ToCopyBackward0", self, memory_format.applied_to(layout).packed(dtype, device))
+
+
+def reinterpreted(source: Tensor, dtype: DType) -> Tensor:
+    """The same bytes as another dtype. A storage has one dtype, so this is a read-only copy."""
+    layout = source._layout
+    if dtype is layout.dtype:
+        return source.detach()
+    if dtype.itemsize == layout.dtype.itemsize >= 4:
+        kernel = Map((bitcast(operand(0, layout.dtype), dtype),))
+        result = compute(kernel, layout.packed(dtype), (source,))
+    elif dtype.itemsize == layout.dtype.itemsize or (
+        layout.rank and not layout.shape[-1] * layout.dtype.itemsize % dtype.itemsize
+    ):
+        result = through_host("view(dtype)", lambda values: values.view(dtype.numpy), source)
+    else:
+        raise RuntimeError(f"the last dimension of {layout} does not divide into {dtype} values")
+    result._storage.is_read_only = True
+    return result
+
+
+@attach
+def pin_memory(self: Tensor) -> Tensor:
+    """This tensor: no device here reads pinned memory any faster."""
+    return self
 
 
 def _attach_shorthand(name: str, target: DType | Device) -> None:

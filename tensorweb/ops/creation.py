@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import ceil, isfinite
 from typing import Any
 
 import numpy as np
 
 from tensorweb.backends import dispatch
 from tensorweb.backends.cpu.storage import share
-from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
 from tensorweb.core.devices import CPU, Device, DeviceLike
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import integers
-from tensorweb.formula.expression import cast, position, scalar
 from tensorweb.ops.conversion import MemoryFormat, preserve_format
-from tensorweb.ops.launch import compute, from_host, seen_as
+from tensorweb.ops.launch import from_host, seen_as
 from tensorweb.ops.pointwise import result_type
 from tensorweb.ops.registry import publish
 from tensorweb.ops.writes import filled
-from tensorweb.tensor import Tensor, new
+from tensorweb.tensor import Arrangement, Tensor, new, strided
 
 
 def device_or_default(device: DeviceLike | None) -> Device:
@@ -38,14 +35,21 @@ def create(
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
+    layout: Arrangement | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Make a tensor under the options that every creation function takes."""
     dtype = dtype or default_dtype or defaults.dtype
-    layout = layout_of(device_or_default(device), dtype, integers([shape]))
-    result = make(layout if memory_format is None else memory_format.applied_to(layout))
+    wanted = layout_of(device_or_default(device), dtype, integers([shape]))
+    wanted = wanted if memory_format is None else memory_format.applied_to(wanted)
+    return _finish(make(wanted), layout, requires_grad)
+
+
+def _finish(result: Tensor, layout: Arrangement | None, requires_grad: bool) -> Tensor:
+    if layout not in (None, strided):
+        raise NotImplementedError(f"this makes strided tensors, not {layout}: use to_sparse()")
     return result.requires_grad_() if requires_grad else result
 
 
@@ -56,13 +60,14 @@ def create_like(
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
+    layout: Arrangement | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
-    layout = memory_format.applied_to(input._layout)
-    result = make(layout.packed(dtype, None if device is None else Device(device)))
-    return result.requires_grad_() if requires_grad else result
+    wanted = memory_format.applied_to(input._layout)
+    result = make(wanted.packed(dtype, None if device is None else Device(device)))
+    return _finish(result, layout, requires_grad)
 
 
 def _inherit(tensor: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -95,19 +100,19 @@ zeros = _publish_family("zeros", lambda layout: filled(layout, 0))
 ones = _publish_family("ones", lambda layout: filled(layout, 1))
 
 
-def _number(value: Any) -> Number:
+def as_number(value: Any) -> Number:
     return value.item() if isinstance(value, (Tensor, np.generic)) else value
 
 
 @publish(method=False)
 def full(size: Any, fill_value: Number, **options: Any) -> Tensor:
-    value = _number(fill_value)
+    value = as_number(fill_value)
     return create(lambda layout: filled(layout, value), size, result_type(value), **options)
 
 
 @publish(method=False)
 def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
-    return create_like(lambda layout: filled(layout, _number(fill_value)), input, **options)
+    return create_like(lambda layout: filled(layout, as_number(fill_value)), input, **options)
 
 
 @publish(function=False)
@@ -115,26 +120,11 @@ def new_full(self: Tensor, size: Any, fill_value: Number, **options: Any) -> Ten
     return full(size, fill_value, **_inherit(self, options))
 
 
-@publish(method=False)
-def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
-    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
-    if not (step and isfinite(start) and isfinite(end)) or (end - start) * step < 0:
-        raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
-    kind = result_type(start, end, step)
-    count = ceil((end - start) / step) if kind.is_floating_point else -((start - end) // step)
-
-    def make(layout: Layout) -> Tensor:
-        wide = layout.dtype.compute
-        value = scalar(0, wide) + cast(position(), wide) * scalar(1, wide)
-        return compute(Map((cast(value, layout.dtype),)), layout, (), (start, step))
-
-    return create(make, (count,), kind, **options)
-
-
 def _dtypes_in(data: Any, found: set[DType]) -> Any:
     """Nested data with its tensors read. The dtypes that its items stand for go into `found`."""
     if isinstance(data, Tensor):
-        data = dispatch.download(data)
+        # In a list, a tensor of one element stands for a number.
+        data = dispatch.download(data.view(()) if data.numel() == 1 else data)
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtypes.from_numpy(data.dtype))
     elif isinstance(data, (int, float)):
@@ -160,7 +150,10 @@ def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
     plain = _dtypes_in(data, found)
     dtype = dtype or dtypes.common_type(found or [defaults.dtype])
     with np.errstate(all="ignore"):
-        values = np.asarray(plain, dtype.numpy)
+        try:
+            values = np.asarray(plain, dtype.numpy)
+        except OverflowError as error:
+            raise RuntimeError(f"value cannot be converted to {dtype} without overflow") from error
     return create(lambda layout: from_host(values, layout.device), values.shape, dtype, **options)
 
 
@@ -187,3 +180,40 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype, device=device)
+
+
+@publish(method=False)
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    result = as_tensor(obj, dtype, device)
+    if copy is False and result is not obj:
+        raise ValueError("only a tensor with the right dtype and device is sure to need no copy")
+    result = result.clone() if copy else result
+    return result.requires_grad_() if requires_grad else result
+
+
+@publish(method=False)
+def scalar_tensor(value: Number, **options: Any) -> Tensor:
+    return create(lambda layout: filled(layout, as_number(value)), (), **options)
+
+
+@publish(method=False)
+def empty_strided(size: Any, stride: Any, **options: Any) -> Tensor:
+    if len(size) != len(stride) or min(stride, default=0) < 0:
+        raise RuntimeError(f"empty_strided needs a stride of 0 or more for each of {list(size)}")
+    return create(lambda layout: new(layout.restrided(size, integers([stride]))), size, **options)
+
+
+@publish(method=False)
+def frombuffer(
+    buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A `cpu` tensor on a buffer's memory, or on a copy of it if that cannot be written."""
+    values = np.frombuffer(buffer, dtype.numpy, count, offset)
+    return from_numpy(values).requires_grad_(requires_grad)

@@ -65,7 +65,7 @@ def _checked(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     for number, tensor in enumerate(tensors):
         if not isinstance(tensor, Tensor):
             raise TypeError(
-                f"expected Tensor as element {number} in argument 0, but got {type(tensor).__name__}"
+                f"expected Tensor as element {number} in argument 0, not {type(tensor).__name__}"
             )
     if not tensors:
         kind = ValueError if name == "cat" else RuntimeError

@@ -11,10 +11,11 @@ from tensorweb.core.dtypes import Number, common_type
 from tensorweb.core.shapes import wrap_axis
 from tensorweb.formula.expression import where
 from tensorweb.ops.axes import atleast_2d
-from tensorweb.ops.creation import arange, tensor, zeros
+from tensorweb.ops.creation import tensor, zeros
 from tensorweb.ops.launch import together
 from tensorweb.ops.parts import diagonal
 from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.ranges import arange
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
 

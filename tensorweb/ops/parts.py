@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from operator import index as as_integer
@@ -209,3 +209,38 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
     windows = layout.restrided(shape, strides)
     return make_view("UnfoldBackward0", self, windows, 0, lambda grad: Partial(add_to, grad))
+
+
+def _replaced(input: Tensor, src: Tensor, part_of: Callable[[Tensor], Tensor]) -> Tensor:
+    """A copy of `input` with `src` in the place of a part."""
+    result = input.clone()
+    part = part_of(result)
+    if part.shape != src.shape:
+        raise RuntimeError(f"expected src of size {list(part.shape)}, but got {list(src.shape)}")
+    part.copy_(src)
+    return result
+
+
+@publish()
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    return _replaced(input, src, lambda copy: select(copy, dim, index))
+
+
+@publish()
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    before = (slice(None),) * input._axis(dim)
+    return _replaced(input, src, lambda copy: copy[*before, start:end:step])
+
+
+@publish()
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    return _replaced(input, src, lambda copy: diagonal(copy, offset, dim1, dim2))

@@ -15,8 +15,8 @@ from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import cast, eq, operand, scalar, where, widen
 from tensorweb.formula.floats import isnan
-from tensorweb.ops.creation import arange
 from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.ranges import arange
 from tensorweb.ops.reductions import sum_of_products
 from tensorweb.ops.windows import (
     has_channels_last,

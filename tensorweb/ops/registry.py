@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import update_wrapper
+from importlib import import_module
 from typing import Any, TypeVar
 
 from tensorweb.autograd.tape import needs_grad
@@ -49,6 +50,19 @@ def attach(definition: Definition) -> Definition:
 def attach_property(getter: Definition) -> Definition:
     setattr(Tensor, getter.__name__, property(getter))
     return getter
+
+
+def attach_lazily(module: str, *names: str) -> None:
+    """Give Tensor the functions of a module as methods, without importing it until one is used."""
+
+    def deferred(name: str) -> Callable[..., Any]:
+        def method(self: Tensor, *args: Any, **options: Any) -> Any:
+            return getattr(import_module(f"tensorweb.{module}"), name)(self, *args, **options)
+
+        return method
+
+    for name in names:
+        setattr(Tensor, name, deferred(name))
 
 
 def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:

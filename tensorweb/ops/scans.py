@@ -13,11 +13,11 @@ from tensorweb.core.shapes import Shape, wrap_axis
 from tensorweb.formula.expression import eq, where
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.arithmetic import add, mul
-from tensorweb.ops.creation import arange
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.joining import cat
 from tensorweb.ops.launch import compute_tuned
 from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.ranges import arange
 from tensorweb.ops.reducer import accumulated
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named

@@ -12,10 +12,10 @@ from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import wrap_axis
 from tensorweb.formula.expression import Expr, cast, eq, ne
-from tensorweb.ops.creation import arange
 from tensorweb.ops.gathering import gather
 from tensorweb.ops.masking import where
 from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.ranges import arange
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor, new

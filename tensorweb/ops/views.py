@@ -12,10 +12,12 @@ from tensorweb.autograd.mode import enable_grad, is_grad_enabled
 from tensorweb.autograd.tape import Partial, record
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
 from tensorweb.core.storage import check_bounds
 from tensorweb.formula.expression import position
+from tensorweb.ops.conversion import reinterpreted
 from tensorweb.ops.launch import compute, seen_as
 from tensorweb.ops.places import Places, put_at
 from tensorweb.ops.registry import attach, attach_property, publish
@@ -130,7 +132,11 @@ def _in_shape(title: str, source: Tensor, layout: Layout) -> Tensor:
 
 
 @attach
-def view(self: Tensor, *shape: Any) -> Tensor:
+def view(self: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
+    if not shape:
+        shape = (dtype or size,)
+    if type(shape[0]) is DType:
+        return reinterpreted(self, shape[0])
     _, layout = _reshaped(self._layout, integers(shape))
     if layout is None:
         raise RuntimeError(

@@ -7,6 +7,7 @@ recorded, `_adopt`.
 from __future__ import annotations
 
 from functools import cache
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tensorweb.autograd.mode import is_grad_enabled
 from tensorweb.autograd.tape import needs_grad, record, record_joint
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map, copy_kernel
-from tensorweb.core.dtypes import INTEGER, DType, Number
+from tensorweb.core.dtypes import BOOLEAN, DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import cast, scalar
 from tensorweb.ops.launch import compute, seen_as
@@ -28,6 +29,8 @@ from tensorweb.tensor import Tensor, new
 @attach
 def _check_writable(self: Tensor) -> None:
     layout = self._layout
+    if self._storage.is_read_only:
+        raise RuntimeError("the result of view(dtype) cannot be written to: clone() it first")
     if layout.may_overlap and any(
         n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)
     ):
@@ -124,12 +127,20 @@ def storable(value: Any, dtype: DType) -> Number:
         value = value.item()
     if not isinstance(value, (int, float)):
         raise TypeError(f"a tensor can be filled with a number, not with {type(value).__name__}")
-    if dtype.category == INTEGER:
+    if dtype.is_floating_point:
+        fits = not _greatest(dtype) < abs(value) < inf
+    else:
         least, greatest = dtype.limits()
         # PyTorch lets negative numbers wrap into unsigned types.
-        if not (least or -greatest) <= value <= greatest:
-            raise RuntimeError(f"{value} cannot be converted to type {dtype.name} without overflow")
+        fits = dtype.category == BOOLEAN or (least or -greatest) <= value <= greatest
+    if not fits:
+        raise RuntimeError(f"{value} cannot be converted to type {dtype.name} without overflow")
     return float(value) if dtype.is_floating_point else dtype.convert(value)
+
+
+@cache
+def _greatest(dtype: DType) -> float:
+    return float(np.finfo(dtype.numpy).max)
 
 
 def filled(layout: Layout, value: Number) -> Tensor:
@@ -155,3 +166,8 @@ def fill_(self: Tensor, value: Number | Tensor) -> Tensor:
 @publish()
 def zero_(self: Tensor) -> Tensor:
     return fill_(self, 0)
+
+
+@publish(method=False)
+def fill(input: Tensor, value: Number | Tensor) -> Tensor:
+    return fill_(input.clone(), value)

@@ -87,6 +87,32 @@ CASES = [
     Case(
         "median with NaN", lambda torch, x: (x.median(), x.nanmedian()), exactly(SPECIAL), order=0
     ),
+    Case(
+        "unique",
+        lambda torch, x: (
+            x.unique(True, True, True),
+            x[:, :2].unique(dim=0),
+            x.unique_consecutive(True),
+        ),
+        TIES,
+        order=0,
+    ),
+    Case(
+        "bincount",
+        lambda torch, x: (x[0].long().bincount(), x[0].long().bincount(x[1], 9), x.histc(3)),
+        TIES,
+        order=0,
+    ),
+    Case(
+        "searchsorted",
+        lambda torch, x: (
+            torch.searchsorted(x.sort()[0], x),
+            torch.bucketize(x, x[0].sort()[0], right=True),
+        ),
+        TIES,
+        order=0,
+    ),
+    Case("isin", lambda torch, x: (torch.isin(x, x[0]), torch.isin(x, x[1, :3])), integers(3, 20)),
     Case("mode", lambda torch, x: x.mode().values, TIES, order=0),
     Case(
         "quantile",

@@ -13,7 +13,7 @@ from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
 from tensorweb.nn.functional.spatial import check_batched, named
 from tensorweb.ops import pooling
-from tensorweb.ops.creation import arange
+from tensorweb.ops.ranges import arange
 from tensorweb.ops.windows import Sizes, count_positions, hashable, per_axis, spans, window_of
 from tensorweb.tensor import Tensor
 
