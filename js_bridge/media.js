@@ -24,6 +24,35 @@ function unscaled(image) {
   return plain.complete && plain.naturalWidth ? plain : image;
 }
 
+/** A 2D context that shows a picture. It rounds colours where alpha is below 1.
+ * @param {Drawable} source @param {number} width @param {number} height */
+function drawn(source, width, height, willReadFrequently = false) {
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
+    new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently })
+  );
+  context.drawImage(source, 0, 0, width, height);
+  return context;
+}
+
+/** A frame as it is displayed. WebGL would ignore its rotation, flip and aspect ratio.
+ * @param {VideoFrame & {rotation?: number, flip?: boolean}} frame */
+function upright(frame) {
+  const { displayWidth: width, displayHeight: height, visibleRect: stored } = frame;
+  const isPlain =
+    !frame.rotation && !frame.flip && stored?.width === width && stored.height === height;
+  return isPlain ? frame.clone() : drawn(frame, width, height).canvas;
+}
+
+/** WebGL leaves a bitmap's alpha premultiplied, but not that of a frame made from it.
+ * @param {ImageBitmap} bitmap */
+function unpremultiplied(bitmap) {
+  if (!("VideoFrame" in globalThis)) return drawn(bitmap, bitmap.width, bitmap.height).canvas;
+  const frame = new VideoFrame(bitmap, { timestamp: 0 });
+  const picture = upright(frame);
+  frame.close();
+  return picture;
+}
+
 /** @type {Record<string, (source: any) => [source: unknown, width: number, height: number]>} */
 const MEASURES = {
   HTMLImageElement(image) {
@@ -33,10 +62,14 @@ const MEASURES = {
   },
   HTMLVideoElement: (video) =>
     video.readyState < HAS_FRAME ? [video, 0, 0] : [video, video.videoWidth, video.videoHeight],
-  VideoFrame: (frame) => [frame, frame.displayWidth, frame.displayHeight],
+  VideoFrame: (frame) => [
+    frame.displayWidth && upright(frame),
+    frame.displayWidth,
+    frame.displayHeight,
+  ],
   HTMLCanvasElement: (canvas) => [canvas, canvas.width, canvas.height],
   OffscreenCanvas: (canvas) => [canvas, canvas.width, canvas.height],
-  ImageBitmap: (bitmap) => [bitmap, bitmap.width, bitmap.height],
+  ImageBitmap: (bitmap) => [bitmap.width && unpremultiplied(bitmap), bitmap.width, bitmap.height],
   ImageData: (data) => [data, data.width, data.height],
 };
 
@@ -53,22 +86,18 @@ function withBytes(array, action) {
 export default {
   kindOf,
 
-  /** What to read, and its size in pixels: 0 if it has none yet. @param {unknown} source */
+  /** What to read, and its size in pixels: 0 if it has none yet. The caller closes a VideoFrame.
+   * @param {unknown} source */
   measure: (source) => MEASURES[kindOf(source)]?.(source),
 
-  /** Copy RGBA bytes out without WebGL. A 2D canvas rounds colours where alpha is below 1.
+  /** Copy RGBA bytes out without WebGL.
    * @param {Drawable | ImageData} source @param {number} width @param {number} height
    * @param {NumpyArray} pixels */
   read(source, width, height, pixels) {
-    let data = source;
-    if (!("data" in data)) {
-      const canvas = new OffscreenCanvas(width, height);
-      const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
-        canvas.getContext("2d", { willReadFrequently: true })
-      );
-      context.drawImage(data, 0, 0, width, height);
-      data = context.getImageData(0, 0, width, height);
-    }
+    const data =
+      "data" in source
+        ? source
+        : drawn(source, width, height, true).getImageData(0, 0, width, height);
     withBytes(pixels, (bytes) => bytes.set(data.data));
   },
 

@@ -467,15 +467,7 @@ export default {
   /** Fill a block with a picture of its size. @param {number} handle @param {TexImageSource} source */
   uploadPicture(handle, source) {
     const { format } = bindForUpload(handle);
-    const [channels, type] = [gl[format.channels], gl[format.uploaded]];
-    // WebGL leaves a bitmap's alpha premultiplied, but not that of a frame made from it.
-    const isFramed = source instanceof ImageBitmap && "VideoFrame" in globalThis;
-    const frame = isFramed ? new VideoFrame(source, { timestamp: 0 }) : undefined;
-    try {
-      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, channels, type, frame ?? source);
-    } finally {
-      frame?.close();
-    }
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl[format.channels], gl[format.uploaded], source);
   },
 
   /** The context's own canvas, at this size. @param {number} width @param {number} height */

@@ -39,18 +39,13 @@ def kind_of(value: Any) -> str:
 
 def read(source: Any, device: Device) -> Tensor:
     dispatch.watcher().host_trip("from_image")
-    kind = kind_of(source)
-    measured = isinstance(source, JsProxy) and bridge.measure(source)
-    if not measured:
-        raise TypeError(
-            "Expected an image, video or canvas element, an OffscreenCanvas, an ImageBitmap, an "
-            f"ImageData or a VideoFrame, but got {kind}"
-        )
-    source, width, height = measured
-    if not width or not height:
-        raise RuntimeError(_UNREADY.get(kind, f"The {kind} is empty, or has been closed."))
     try:
-        return _read_measured(source, width, height, device, is_raw=kind == "ImageData")
+        picture, width, height = _measured(source)
+        try:
+            return _read_picture(picture, width, height, device)
+        finally:
+            if kind_of(picture) == "VideoFrame":
+                picture.close()
     except JsException as error:
         if error.name != "SecurityError":
             raise
@@ -61,7 +56,22 @@ def read(source: Any, device: Device) -> Tensor:
         ) from None
 
 
-def _read_measured(source: Any, width: int, height: int, device: Device, is_raw: bool) -> Tensor:
+def _measured(source: Any) -> tuple[Any, int, int]:
+    kind = kind_of(source)
+    measured = isinstance(source, JsProxy) and bridge.measure(source)
+    if not measured:
+        raise TypeError(
+            "Expected an image, video or canvas element, an OffscreenCanvas, an ImageBitmap, an "
+            f"ImageData or a VideoFrame, but got {kind}"
+        )
+    picture, width, height = measured
+    if not width or not height:
+        raise RuntimeError(_UNREADY.get(kind, f"The {kind} is empty, or has been closed."))
+    return picture, width, height
+
+
+def _read_picture(source: Any, width: int, height: int, device: Device) -> Tensor:
+    is_raw = kind_of(source) == "ImageData"
     # Only WebGL gives exact colours under alpha, so the other devices read through it if they can.
     try:
         if not is_raw and (pixels := _read_on_gpu(source, width, height)) is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -117,6 +118,34 @@ def test_a_slow_loop_drops_frames_and_ends_with_the_video(in_browser, device, cl
     assert numbers == sorted(numbers)
     assert 2 <= len(numbers) < COUNT / 4
     assert numbers[-1] > COUNT / 2
+
+
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_frame_comes_as_it_is_displayed(in_browser, is_rotated):
+    async def read(url):
+        import js
+
+        video = play(url, loop=True)
+        async for frame in tw.frames(video, device="webgl"):
+            grabbed = js.VideoFrame.new(video)
+            images = [frame, tw.from_image(grabbed, device="webgl")]
+            grabbed.close()
+            video.pause()
+            return images
+
+    file, pixels = io.BytesIO(), np.zeros((32, 64, 3), "uint8")
+    pixels[:16, :32] = 255
+    with av.open(file, "w", "mp4") as container:
+        stream = container.add_stream("libvpx-vp9", 30, {"lossless": "1"}, width=64, height=32)
+        if is_rotated:
+            stream.set_display_rotation(90)
+        else:
+            stream.codec_context.sample_aspect_ratio = Fraction(2)
+        for frame in [av.VideoFrame.from_ndarray(pixels) for _ in range(5)] + [None]:
+            container.mux(stream.encode(frame))
+    expected = np.rot90(pixels) if is_rotated else pixels.repeat(2, axis=1)
+    for image in in_browser(read, in_browser.serve(file.getvalue(), f"turned-{is_rotated}.mp4")):
+        np.testing.assert_array_equal(image.round(), expected.transpose(2, 0, 1) / 255)
 
 
 def test_frames_end_when_the_camera_is_stopped(in_browser):
