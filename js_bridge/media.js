@@ -3,6 +3,7 @@
 /**
  * @typedef {HTMLImageElement | HTMLVideoElement | HTMLCanvasElement | OffscreenCanvas
  *   | ImageBitmap | VideoFrame} Drawable
+ * @typedef {[picture: unknown, width: number, height: number]} Measured
  * @typedef {{getBuffer(type: "u8clamped"): {data: ImageDataArray, release(): void}}} NumpyArray
  */
 
@@ -35,25 +36,28 @@ function drawn(source, width, height, willReadFrequently = false) {
 }
 
 /** A frame as it is displayed. WebGL would ignore its rotation, flip and aspect ratio.
- * @param {VideoFrame & {rotation?: number, flip?: boolean}} frame */
+ * @param {VideoFrame & {rotation?: number, flip?: boolean}} frame @returns {Measured} */
 function upright(frame) {
   const { displayWidth: width, displayHeight: height, visibleRect: stored } = frame;
   const isPlain =
     !frame.rotation && !frame.flip && stored?.width === width && stored.height === height;
-  return isPlain ? frame.clone() : drawn(frame, width, height).canvas;
+  return [isPlain ? frame.clone() : drawn(frame, width, height).canvas, width, height];
 }
 
-/** WebGL leaves a bitmap's alpha premultiplied, but not that of a frame made from it.
- * @param {ImageBitmap} bitmap */
-function unpremultiplied(bitmap) {
-  if (!("VideoFrame" in globalThis)) return drawn(bitmap, bitmap.width, bitmap.height).canvas;
-  const frame = new VideoFrame(bitmap, { timestamp: 0 });
-  const picture = upright(frame);
+/** A bitmap or a video by way of a frame, which tells how it is displayed, and whose alpha WebGL
+ * does not leave premultiplied.
+ * @param {ImageBitmap | HTMLVideoElement} source @param {number} width @param {number} height
+ * @returns {Measured} */
+function framed(source, width, height) {
+  if (!width) return [source, 0, 0];
+  if (!("VideoFrame" in globalThis)) return [drawn(source, width, height).canvas, width, height];
+  const frame = new VideoFrame(source, { timestamp: 0 });
+  const measured = upright(frame);
   frame.close();
-  return picture;
+  return measured;
 }
 
-/** @type {Record<string, (source: any) => [source: unknown, width: number, height: number]>} */
+/** @type {Record<string, (source: any) => Measured>} */
 const MEASURES = {
   HTMLImageElement(image) {
     if (!image.complete || !image.naturalWidth) return [image, 0, 0];
@@ -61,15 +65,11 @@ const MEASURES = {
     return [plain, plain.naturalWidth, plain.naturalHeight];
   },
   HTMLVideoElement: (video) =>
-    video.readyState < HAS_FRAME ? [video, 0, 0] : [video, video.videoWidth, video.videoHeight],
-  VideoFrame: (frame) => [
-    frame.displayWidth && upright(frame),
-    frame.displayWidth,
-    frame.displayHeight,
-  ],
+    framed(video, video.readyState < HAS_FRAME ? 0 : video.videoWidth, video.videoHeight),
+  ImageBitmap: (bitmap) => framed(bitmap, bitmap.width, bitmap.height),
+  VideoFrame: (frame) => (frame.displayWidth ? upright(frame) : [null, 0, 0]),
   HTMLCanvasElement: (canvas) => [canvas, canvas.width, canvas.height],
   OffscreenCanvas: (canvas) => [canvas, canvas.width, canvas.height],
-  ImageBitmap: (bitmap) => [bitmap.width && unpremultiplied(bitmap), bitmap.width, bitmap.height],
   ImageData: (data) => [data, data.width, data.height],
 };
 
