@@ -53,13 +53,16 @@ _DTYPE_ALIASES = {
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
-    "compile": "compiler.compiled:Compiled",
+    "compile": "nn.compiled:compile",
     "download": "serialization.download:download",
     "frames": "media:frames",
     "from_image": "media:from_image",
     "models": "models",
     "nn": "nn",
     "optim": "optim",
+    "utils": "utils",
+    "load": "serialization.loading:load",
+    "save": "serialization.saving:save",
     "profile": "compiler.profiler:profile",
     "onnx": "onnx",
     "random": "random",

@@ -60,6 +60,9 @@ class Watcher:
     def host_trip(self, name: str) -> None:
         """An operation is about to compute on the host, because no kernel can do its work."""
 
+    def unrepeatable(self, reason: str) -> None:
+        """Something is about to happen that a replay of the launches would not repeat."""
+
     def runtime_scalars(self, produce: Callable[[], tuple[Number, ...]]) -> tuple[Number, ...]:
         return produce()
 

@@ -7,6 +7,7 @@ from functools import update_wrapper
 from operator import is_
 from types import FunctionType, MethodType
 from typing import Any
+from warnings import warn_explicit
 
 from tensorweb.autograd.engine import grad
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
@@ -39,6 +40,8 @@ class Compiled:
 
     A call that cannot be replayed runs eagerly, with one warning unless `quiet`.
     """
+
+    is_strict = False  # whether such a call raises instead
 
     def __init__(self, function: Callable[..., Any], quiet: bool = False) -> None:
         if isinstance(function, (FunctionType, MethodType)):
@@ -138,14 +141,15 @@ class Compiled:
     def _warn(self, obstacle: Obstacle) -> None:
         if self._quiet or (obstacle.may_pass and self._wasted < _FREE_TRIES - 1):
             return
-        from warnings import warn_explicit
-
-        self._quiet = True
         name = getattr(self._function, "__name__", type(self._function).__name__)
         message = (
-            f"tw.compile runs {name} eagerly, because {obstacle} ({obstacle.file}, line "
+            f"tw.compile can only run {name} eagerly, because {obstacle} ({obstacle.file}, line "
             f"{obstacle.line}). Move that out of the compiled function to get its speed back."
         )
+        if self.is_strict:
+            self._wasted = self._pause = 0
+            raise RuntimeError(message)
+        self._quiet = True
         warn_explicit(message, UserWarning, obstacle.file, obstacle.line)
 
     def _can_defer(self, recording: Recording, arguments: list[Tensor]) -> bool:

@@ -144,6 +144,9 @@ class Recorder(Watcher):
         self.refuse(f"{name} works outside the device's kernels")
         self.outer.host_trip(name)
 
+    def unrepeatable(self, reason: str) -> None:
+        self.refuse(reason)
+
     def runtime_scalars(self, produce: Callable[[], tuple[Number, ...]]) -> tuple[Number, ...]:
         self.graph.producers.append(produce)
         marked = []

@@ -104,6 +104,8 @@ class State:
         self._declared: list[tuple[Any, list[Any], list[Any]]] = []
         self._names = {"forward", "backward", "setup_context"}
         self._unnamed: list[tuple[Any, str]] = []  # slots that no code seen so far reads
+        self._users_names: set[str] = set()
+        self._exposed: list[tuple[Any, str]] = []  # slots that matter only if users' code reads them
         self._classes: set[type] = set()
         self._waiting = deque(roots)
         self._explore()
@@ -119,6 +121,12 @@ class State:
             unnamed, self._unnamed = self._unnamed, []
             for owner, name in unnamed:
                 self._watch_if_named(owner, name)
+            exposed, self._exposed = self._exposed, []
+            for slot in exposed:
+                if slot[1] in self._users_names:
+                    self._watch(*slot)
+                else:
+                    self._exposed.append(slot)
 
     def _watch(self, owner: Any, key: Any) -> None:
         value = owner[key]
@@ -165,6 +173,7 @@ class State:
         elif hasattr(kind, "_guarded_roots"):
             self._waiting += value._guarded_roots()
         elif hasattr(kind, "_guarded_state") and _is_library(kind):
+            self._exposed += [(vars(value), name) for name in vars(value)]
             items = list(value._guarded_state())
             places = [at for at, item in enumerate(items) if is_dense_tensor(item)]
             self._declared.append(
@@ -193,6 +202,7 @@ class State:
         self._unnamed += [(vars(function), name) for name in vars(function)]
         names = _names_in(function.__code__)
         self._names |= names
+        self._users_names |= names
         for name in sorted(names & function.__globals__.keys()):
             self._watch(function.__globals__, name)
 

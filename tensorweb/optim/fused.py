@@ -104,7 +104,7 @@ class FusedOptimizer(Optimizer):
         grad = param._grad
         written = (param, *[state[name] for name in names])
         layouts = tuple([each._layout for each in written])
-        plan = _plan(type(self), on, layouts, grad._layout, len(numbers))
+        plan = _plan(self.rule, names, on, layouts, grad._layout, len(numbers))
         dispatch.launch(plan, *written, *written, grad, *numbers)
         for each in written:
             each._count_write()
@@ -120,7 +120,7 @@ class FusedOptimizer(Optimizer):
 
 @lru_cache(maxsize=1024)
 def _plan(
-    kind: type[FusedOptimizer],
+    rule: Callable[..., Expr], names: tuple[str, ...],
     on: frozenset[str],
     written: tuple[Layout, ...],
     grad: Layout,
@@ -136,9 +136,9 @@ def _plan(
     value, *buffers, gradient = (
         cast(widen(operand(at, each.dtype)), dtype) for at, each in enumerate(inputs)
     )
-    kept = SimpleNamespace(**dict(zip(kind.buffers(on), buffers, strict=True)))
+    kept = SimpleNamespace(**dict(zip(names, buffers, strict=True)))
     numbers = [scalar(at, dtype) for at in range(count)]
-    value = kind.rule(on, value, -gradient if "maximize" in on else gradient, kept, *numbers)
+    value = rule(on, value, -gradient if "maximize" in on else gradient, kept, *numbers)
     results = zip((value, *vars(kept).values()), written, strict=True)
     plan = dispatch.plan_for(
         Map(tuple(cast(new, old.dtype) for new, old in results)), written, inputs

@@ -85,7 +85,7 @@ class Optimizer:
         """The state and the options, with each parameter named by its number."""
         numbers = {param: number for number, param in enumerate(dict.fromkeys(self._parameters()))}
         return {
-            "state": {numbers.get(key, key): state for key, state in self.state.items()},  # type: ignore[call-overload]
+            "state": {numbers.get(key, key): state for key, state in self.state.items()},
             "param_groups": [
                 {**group, "params": [numbers[param] for param in group["params"]]}
                 for group in self.param_groups

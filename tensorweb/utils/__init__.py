@@ -1,0 +1,3 @@
+"""Loading data in batches."""
+
+from tensorweb.utils import data
