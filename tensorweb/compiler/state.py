@@ -105,7 +105,9 @@ class State:
         self._names = {"forward", "backward", "setup_context"}
         self._unnamed: list[tuple[Any, str]] = []  # slots that no code seen so far reads
         self._users_names: set[str] = set()
-        self._exposed: list[tuple[Any, str]] = []  # slots that matter only if users' code reads them
+        self._exposed: list[
+            tuple[Any, str]
+        ] = []  # slots that matter only if users' code reads them
         self._classes: set[type] = set()
         self._waiting = deque(roots)
         self._explore()

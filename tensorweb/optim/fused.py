@@ -120,7 +120,8 @@ class FusedOptimizer(Optimizer):
 
 @lru_cache(maxsize=1024)
 def _plan(
-    rule: Callable[..., Expr], names: tuple[str, ...],
+    rule: Callable[..., Expr],
+    names: tuple[str, ...],
     on: frozenset[str],
     written: tuple[Layout, ...],
     grad: Layout,

@@ -143,18 +143,28 @@ class MultiplicativeLR(LambdaLR):
 class StepLR(LRScheduler):
     """Multiplies the rate by `gamma` every `step_size` epochs."""
 
-    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
     def _next(self, rate: float, base: float) -> float:
-        return rate * self.gamma if self.last_epoch and not self.last_epoch % self.step_size else rate
+        return (
+            rate * self.gamma if self.last_epoch and not self.last_epoch % self.step_size else rate
+        )
 
 
 class MultiStepLR(LRScheduler):
     """Multiplies the rate by `gamma` at each milestone."""
 
-    def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
         self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
@@ -193,7 +203,13 @@ class _FactorLR(LRScheduler):
 class ConstantLR(_FactorLR):
     """Scales the rate by `factor` for the first `total_iters` epochs."""
 
-    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        factor: float = 1 / 3,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
         if not 0 <= factor <= 1:
             raise ValueError("Constant multiplicative factor expected to be between 0 and 1.")
         self.factor, self.total_iters = factor, total_iters
@@ -207,7 +223,12 @@ class LinearLR(_FactorLR):
     """Scales the rate by a factor that goes evenly from `start_factor` to `end_factor`."""
 
     def __init__(
-        self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5, last_epoch: int = -1
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
     ) -> None:
         if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
             raise ValueError("start_factor must be in (0, 1], and end_factor in [0, 1].")
@@ -221,7 +242,9 @@ class LinearLR(_FactorLR):
 class PolynomialLR(_FactorLR):
     """Takes the rate to zero over `total_iters` epochs, along a power."""
 
-    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
 
@@ -232,7 +255,9 @@ class PolynomialLR(_FactorLR):
 class CosineAnnealingLR(LRScheduler):
     """Takes the rate to `eta_min` over `T_max` epochs, along half a cosine."""
 
-    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
@@ -249,7 +274,14 @@ class CosineAnnealingLR(LRScheduler):
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Cosine annealing that starts again after `T_0` epochs, each time `T_mult` times as long."""
 
-    def __init__(self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        T_0: int,
+        T_mult: int = 1,
+        eta_min: float = 0.0,
+        last_epoch: int = -1,
+    ) -> None:
         if not (isinstance(T_0, int) and T_0 > 0 and isinstance(T_mult, int) and T_mult > 0):
             raise ValueError(f"T_0 and T_mult must be positive integers, not {T_0} and {T_mult}")
         self.T_0, self.T_i, self.T_mult, self.eta_min = T_0, T_0, T_mult, eta_min
@@ -290,12 +322,18 @@ class CyclicLR(LRScheduler):
         last_epoch: int = -1,
     ) -> None:
         if last_epoch == -1:
-            for group, rate in zip(optimizer.param_groups, _per_group(optimizer, "base_lr", base_lr)):
+            for group, rate in zip(
+                optimizer.param_groups, _per_group(optimizer, "base_lr", base_lr)
+            ):
                 group["lr"] = rate
         self.max_lrs = _per_group(optimizer, "max_lr", max_lr)
-        self.total_size = step_size_up + (step_size_up if step_size_down is None else step_size_down)
+        self.total_size = step_size_up + (
+            step_size_up if step_size_down is None else step_size_down
+        )
         self.step_ratio = step_size_up / self.total_size
-        self.mode = mode if scale_fn else _choose("mode", mode, "triangular", "triangular2", "exp_range")
+        self.mode = (
+            mode if scale_fn else _choose("mode", mode, "triangular", "triangular2", "exp_range")
+        )
         self.gamma, self.scale_fn, self.scale_mode = gamma, scale_fn, scale_mode
         self.cycle_momentum = cycle_momentum
         self.base_momentums = _per_group(optimizer, "base_momentum", base_momentum)
@@ -311,7 +349,9 @@ class CyclicLR(LRScheduler):
         elif self.mode != "triangular":
             height *= 0.5**cycle if self.mode == "triangular2" else self.gamma**self.last_epoch
         if self.cycle_momentum:
-            for group, *ends in zip(self.optimizer.param_groups, self.max_momentums, self.base_momentums):
+            for group, *ends in zip(
+                self.optimizer.param_groups, self.max_momentums, self.base_momentums
+            ):
                 _set_momentum(group, _line(ends[0], ends[1], height))
         return [_line(base, most, height) for base, most in zip(self.base_lrs, self.max_lrs)]
 
@@ -364,7 +404,9 @@ class OneCycleLR(LRScheduler):
         step = self.last_epoch
         if step > self.total_steps:
             raise ValueError(f"Tried to step {step} times, but total_steps is {self.total_steps}")
-        phase = next((n for n, end in enumerate(self.corners[1:]) if step <= end[0]), len(self.corners) - 2)
+        phase = next(
+            (n for n, end in enumerate(self.corners[1:]) if step <= end[0]), len(self.corners) - 2
+        )
         start, end = self.corners[phase : phase + 2]
         anneal = _cosine if self.anneal_strategy == "cos" else _line
         done = (step - start[0]) / (end[0] - start[0])
@@ -427,7 +469,11 @@ class SequentialLR(LRScheduler):
     """One schedule after another, changing at the milestones."""
 
     def __init__(
-        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
+        self,
+        optimizer: Optimizer,
+        schedulers: Sequence[LRScheduler],
+        milestones: Sequence[int],
+        last_epoch: int = -1,
     ) -> None:
         if len(milestones) != len(schedulers) - 1:
             raise ValueError("SequentialLR needs one milestone fewer than it has schedulers")
@@ -458,7 +504,9 @@ class SequentialLR(LRScheduler):
 class ChainedScheduler(LRScheduler):
     """Several schedules at once, each acting on the rates that the one before it left."""
 
-    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
+    def __init__(
+        self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None
+    ) -> None:
         self.optimizer = optimizer or schedulers[0].optimizer
         self._schedulers = list(schedulers)
         self._last_lr = self._rates()

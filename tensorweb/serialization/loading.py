@@ -213,13 +213,17 @@ def _load_old(file: Any, size: int, map_location: Any) -> Any:
         stored = loader.stored(identity)
         widths[stored.key] = 2 if stored.dtype == _BFLOAT16 else np.dtype(stored.dtype).itemsize
 
-    skipping = {name: (lambda *_: None) if "_rebuild" in name else value for name, value in loader.names.items()}
+    skipping = {
+        name: (lambda *_: None) if "_rebuild" in name else value
+        for name, value in loader.names.items()
+    }
     if unpickle(file, size, {}, note_width) != _OLD_FORMAT:
         raise ValueError("it is a plain pickle, which torch.save did not write")
     for _ in ("the version", "facts about the machine"):
         unpickle(file, size, {}, note_width)
     start = file.tell()
     unpickle(file, size, skipping, note_width)
+    end = file.tell()
     for key in unpickle(file, size, {}, note_width):
         length = int.from_bytes(file.read(8), "little") * widths[checked_key(key)]
         spans[key] = file.tell(), length
@@ -227,7 +231,7 @@ def _load_old(file: Any, size: int, map_location: Any) -> Any:
             raise EOFError
         file.seek(length, os.SEEK_CUR)
     file.seek(start)
-    return unpickle(file, size, loader.names, loader.stored)
+    return unpickle(io.BytesIO(file.read(end - start)), size, loader.names, loader.stored)
 
 
 def _load(file: Any, name: str, map_location: Any) -> Any:
@@ -253,8 +257,18 @@ def _load(file: Any, name: str, map_location: Any) -> Any:
         )
     except (zipfile.BadZipFile, zlib.error, EOFError):
         reason = "it is cut off or damaged"
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError, OSError) as error:
-        reason = f"{error!s:.300}" if type(error) is ValueError else f"it is damaged ({error!r:.300})"
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RuntimeError,
+        OverflowError,
+        OSError,
+    ) as error:
+        reason = (
+            f"{error!s:.300}" if type(error) is ValueError else f"it is damaged ({error!r:.300})"
+        )
     raise FileFormatError(f"cannot read {name} as a checkpoint: {reason}")
 
 

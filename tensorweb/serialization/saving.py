@@ -80,7 +80,11 @@ class _Pickler:
         if isinstance(value, dict):
             ordered = isinstance(value, OrderedDict)
             empty = self.call("collections.OrderedDict") if ordered else pickle.EMPTY_DICT
-            return empty + self.each(part for key in value for part in (checked_key(key), value[key])) + pickle.SETITEMS
+            return (
+                empty
+                + self.each(part for key in value for part in (checked_key(key), value[key]))
+                + pickle.SETITEMS
+            )
         if isinstance(value, list):
             return pickle.EMPTY_LIST + self.each(value) + pickle.APPENDS
         if isinstance(value, tuple):

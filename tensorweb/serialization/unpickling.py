@@ -47,7 +47,9 @@ def _plain(value: Any) -> Any:
 
 def checked_key(key: Any) -> Any:
     """Refuse a nested key, since hashing one that repeats its parts can take any time."""
-    if isinstance(key, tuple) and (len(key) > _LONGEST_KEY or any(isinstance(part, tuple) for part in key)):
+    if isinstance(key, tuple) and (
+        len(key) > _LONGEST_KEY or any(isinstance(part, tuple) for part in key)
+    ):
         raise ValueError("a key is a nested or long tuple")
     return key
 

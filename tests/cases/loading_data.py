@@ -19,7 +19,9 @@ def batches(**options):
 
 def shuffled_parts(torch, x):
     data = torch.utils.data
-    parts = data.random_split(data.TensorDataset(x), [0.5, 0.3, 0.2], torch.Generator().manual_seed(1))
+    parts = data.random_split(
+        data.TensorDataset(x), [0.5, 0.3, 0.2], torch.Generator().manual_seed(1)
+    )
     seen = [batch for part in parts for (batch,) in data.DataLoader(part, 4, shuffle=True)]
     return [len(part) for part in parts], torch.cat(seen).sort().values
 

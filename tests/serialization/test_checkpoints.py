@@ -15,7 +15,18 @@ from hypothesis import strategies as st
 
 import tensorweb as tw
 
-DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "uint16", "uint64"]
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "float32",
+    "uint16",
+    "uint64",
+]
 
 
 def checkpoint():
@@ -155,7 +166,11 @@ def test_damaged_files_load_or_raise_our_error(full):
                 data = data[:at] + added + data[at + removed :]
             return data
 
-        data = with_pickle(zipped, change) if part == "pickle" else change(zipped if part == "zip" else old)
+        data = (
+            with_pickle(zipped, change)
+            if part == "pickle"
+            else change(zipped if part == "zip" else old)
+        )
         tracemalloc.start()
         try:
             tw.load(io.BytesIO(data))

@@ -22,9 +22,13 @@ SCHEDULES = {
     "cyclic": lambda s, o: s.CyclicLR(o, 0.01, [0.1, 0.2], 3, 2, mode="triangular2"),
     "cyclic, by step": lambda s, o: s.CyclicLR(o, 0.01, 0.1, 4, mode="exp_range", gamma=0.9),
     "one cycle": lambda s, o: s.OneCycleLR(o, 0.5, total_steps=20),
-    "three phases": lambda s, o: s.OneCycleLR(o, [1, 2], 20, three_phase=True, anneal_strategy="linear"),
+    "three phases": lambda s, o: s.OneCycleLR(
+        o, [1, 2], 20, three_phase=True, anneal_strategy="linear"
+    ),
     "plateau": lambda s, o: s.ReduceLROnPlateau(o, patience=1, cooldown=2, min_lr=1e-3, factor=0.3),
-    "sequential": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 9)], [4]),
+    "sequential": lambda s, o: s.SequentialLR(
+        o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 9)], [4]
+    ),
     "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.5, 3), s.ExponentialLR(o, 0.9)]),
 }
 

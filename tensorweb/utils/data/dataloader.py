@@ -111,14 +111,20 @@ class DataLoader(Generic[Sample]):
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("batch_sampler is mutually exclusive with batch_size and drop_last")
         if sampler is None:
-            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
+            sampler = (
+                RandomSampler(dataset, generator=generator)
+                if shuffle
+                else SequentialSampler(dataset)
+            )
         self.dataset = dataset
         self.sampler: Any = dataset if self._streams else sampler
         self.batch_size = batch_size if batch_sampler is None else None
         self.batch_sampler: Any = batch_sampler
         if self.batch_size is not None:
             self.batch_sampler = BatchSampler(self.sampler, self.batch_size, drop_last)
-        self.collate_fn = collate_fn or (_unbatched if self.batch_sampler is None else default_collate)
+        self.collate_fn = collate_fn or (
+            _unbatched if self.batch_sampler is None else default_collate
+        )
         self.num_workers, self.pin_memory = num_workers, pin_memory
         self.drop_last, self.generator = drop_last, generator
 

@@ -10,7 +10,8 @@ from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU
 from tensorweb.ops.creation import as_tensor
 from tensorweb.ops.generator import Generator
-from tensorweb.ops.random import multinomial, randint, randperm
+from tensorweb.ops.random import randint, randperm
+from tensorweb.ops.sampling import multinomial
 
 Index = TypeVar("Index")
 
@@ -87,7 +88,11 @@ class SubsetRandomSampler(Sampler[int]):
 
 class WeightedRandomSampler(Sampler[int]):
     def __init__(
-        self, weights: Any, num_samples: int, replacement: bool = True, generator: Generator | None = None
+        self,
+        weights: Any,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
     ) -> None:
         self.weights = as_tensor(weights, dtypes.float64, CPU)
         self.num_samples = _check_positive("num_samples", num_samples)
@@ -95,7 +100,9 @@ class WeightedRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        drawn = multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator)
+        drawn = multinomial(
+            self.weights, self.num_samples, self.replacement, generator=self.generator
+        )
         return iter(drawn.tolist())
 
     def __len__(self) -> int:
