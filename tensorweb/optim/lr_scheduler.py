@@ -49,7 +49,7 @@ def _set_momentum(group: dict[str, Any], momentum: float) -> None:
 
 
 class LRScheduler:
-    """The base class. A subclass defines `get_lr`, which gives each group's rate at `last_epoch`."""
+    """The base class. A subclass defines `get_lr`, for the groups' rates at `last_epoch`."""
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
