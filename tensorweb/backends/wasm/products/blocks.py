@@ -35,8 +35,9 @@ class Product(NamedTuple):
 
     With several axes for its rows and its depth, the left factor can be a view of all the windows
     of an image. `method` says how the right one is read. If that is PACKED, it comes as panels,
-    `[*batch, panels, K, width]`. Tiles need both in a compute dtype, and the other methods need one
-    axis of depth. If `swapped`, the right factor is the first input.
+    `[*batch, panels, K, width]`. Tiles need both in a compute dtype, or as 32-bit words of narrow
+    integers, and the other methods need one axis of depth.
+    If `swapped`, the right factor is the first input.
     """
 
     method: str
@@ -169,11 +170,8 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
         modes = mode_of(left_step, left.dtype), mode_of(right_step, right.dtype)
         method = Dots((left.dtype, right.dtype), modes)
     elif kernel.method != ROW_SUMS:
-        method = Tiles(
-            wide,
-            left_step == wide.itemsize or inner == 1,
-            kernel.method == PACKED,
-        )
+        adjacent = left_step == wide.itemsize or inner == 1
+        method = Tiles(left.dtype, adjacent, packed=kernel.method == PACKED)
 
     height, width = _block_shape(kernel.method, loops.turns(batch), rows, columns, inner)
     pitch = width * wide.itemsize

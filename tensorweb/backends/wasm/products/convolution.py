@@ -47,9 +47,9 @@ def _plan_pointwise(
     ]
     if None in planes:
         return None
-    left, output, *further = [plane.permuted([0, 1, 3, 2]) for plane in planes if plane]
+    left, output, *further = [staging.transposed(plane) for plane in planes if plane]
     right = weights.restrided((batch, groups, made, channels), (0, *weights.strides[:3]))
-    right = right.permuted([0, 1, 3, 2])
+    right = staging.transposed(right)
     return plan_matmul(kernels.Matmul(tail), (output,), (left, right, *further))
 
 

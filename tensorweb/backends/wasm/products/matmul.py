@@ -29,10 +29,6 @@ _TINY = 1 << 16  # multiplications that take less time than a second launch
 _CACHED = 1 << 14  # elements of a right factor that are read in place as quickly as packed
 
 
-def _transposed(layout: Layout) -> Layout:
-    return layout.permuted([*range(layout.rank - 2), -1, -2])
-
-
 def _runs_along_rows(layout: Layout) -> bool:
     return layout.strides[-1] == 1 or layout.shape[-1] == 1
 
@@ -62,8 +58,8 @@ class _Arrangement(NamedTuple):
     swapped: bool
 
     def turned(self) -> _Arrangement:
-        output, right, left = map(_transposed, self[:3])
-        further = tuple(map(_transposed, self.further))
+        output, right, left = map(staging.transposed, self[:3])
+        further = tuple(map(staging.transposed, self.further))
         return _Arrangement(output, left, right, further, not self.swapped)
 
     def product(self, method: str, tail: Expr) -> Product:

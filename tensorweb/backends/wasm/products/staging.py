@@ -14,14 +14,14 @@ from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import dense_strides
 from tensorweb.core.storage import Array, view_of
-from tensorweb.formula.expression import constant
+from tensorweb.formula.expression import cast, operand
 
 
 class Staged(NamedTuple):
     """The layout in which a kernel gets an operand, and what makes it from the given one."""
 
     layout: Layout
-    make: Callable[[Array], Array]
+    make: Callable[..., Array]
 
     def seen_as(self, layout: Layout) -> Staged:
         return Staged(layout, self.make)
@@ -73,18 +73,15 @@ class Part(NamedTuple):
     source_shift: int = 0
 
 
-def assembled(layout: Layout, *parts: Part) -> Staged:
-    """A new array, written part by part."""
-    dtype, steps = layout.dtype, []
+def assembled(layout: Layout, *parts: Part, addend: int = 0) -> Staged:
+    """A new array, written part by part. The `addend` is added to whatever is copied."""
+    steps = []
     for part in parts:
-        if part.source is None:
-            plan = planned(kernels.Map((constant(0, dtype),)), (part.target,), ())
-        else:
-            plan = planned(
-                kernels.copy_kernel(part.source.dtype, dtype), (part.target,), (part.source,)
-            )
+        sources = (part.source,) if part.source else ()
+        value = operand(0, part.source.dtype) if part.source else 0
+        kernel = kernels.Map((cast(value + addend if addend and sources else value, layout.dtype),))
         if part.target.size:
-            steps.append((plan, *part))
+            steps.append((planned(kernel, (part.target,), sources), *part))
 
     def make(array: Array) -> Array:
         result = dispatch.allocate(layout)
@@ -98,7 +95,11 @@ def assembled(layout: Layout, *parts: Part) -> Staged:
     return Staged(layout, make)
 
 
-def _distinct(layout: Layout, batch_rank: int) -> Layout:
+def transposed(layout: Layout) -> Layout:
+    return layout.permuted([*range(layout.rank - 2), -1, -2])
+
+
+def distinct(layout: Layout, batch_rank: int) -> Layout:
     """A factor without the repeats along its batch axes."""
     batch = [size if step else 1 for size, step in zip(layout.shape, layout.strides[:batch_rank])]
     return layout.restrided((*batch, *layout.shape[batch_rank:]), layout.strides)
@@ -106,14 +107,14 @@ def _distinct(layout: Layout, batch_rank: int) -> Layout:
 
 def copied(layout: Layout, order: Sequence[int] | None = None, batch_rank: int = 0) -> Staged:
     """A widened, dense copy with its axes in some order. Repeats along a batch stay repeats."""
-    source = _distinct(layout, batch_rank)
+    source = distinct(layout, batch_rank)
     target = widened(layout, source.shape, order)
     return assembled(target, Part(target, 0, source)).seen_as(target.broadcast(layout.shape))
 
 
 def packed(layout: Layout, batch_rank: int, width: int = 0, keep: bool = False) -> Staged:
     """`[*batch, *depth, N]` as the panels `[*batch, panels, K, width]`, by default for tiles."""
-    source, width = _distinct(layout, batch_rank), width or panel_width(layout.dtype)
+    source, width = distinct(layout, batch_rank), width or panel_width(layout.dtype)
     batch, (*depth, columns) = source.shape[:batch_rank], source.shape[batch_rank:]
     whole, rest = divmod(columns, width)
     target = widened(layout, (*batch, whole + (rest > 0), *depth, width))

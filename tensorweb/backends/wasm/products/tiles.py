@@ -26,10 +26,19 @@ def panel_width(dtype: DType) -> int:
     return PANEL_BYTES // dtype.compute.itemsize
 
 
+def multiply_add(k: KernelBuilder, dtype: DType, left: Value, right: Value, total: Value) -> Value:
+    """One step of a sum. Narrow integers come several to a lane, which gets their dot product."""
+    if dtype.itemsize == 1:
+        return k.op("i32x4.relaxed_dot_i8x16_i7x16_add_s", right, left, total)
+    if dtype.itemsize == 2:
+        return total + k.op("i32x4.dot_i16x8_s", left, right)
+    return k.muladd(left, right, total)
+
+
 class Tiles(NamedTuple):
     """What decides the code of the tiles."""
 
-    dtype: DType
+    dtype: DType  # of the left factor
     adjacent: bool  # whether the left factor is, along the depth; or else it moves by `left_step`
     packed: bool  # whether a panel is dense; or else it moves by `right_step`
 
@@ -40,29 +49,32 @@ class Tiles(NamedTuple):
         The sums, whose rows are `pitch` bytes apart, are added to if `adds`, or else overwritten.
         The row list and the sums need `SHORT` rows to spare.
         """
-        short = self._define_strip(k, SHORT)
-        # Without fused arithmetic, each product needs a register of its own.
-        fused = k.relaxed and self.dtype.is_floating_point
-        tall = self._define_strip(k, TALL) if fused else None
+        if self.dtype.itemsize < 4:  # sums of integers wait for nothing, so one row is no waste
+            heights = [SHORT, 1]
+        else:  # without fused arithmetic, each product needs a register of its own
+            heights = [TALL, SHORT] if k.relaxed and self.dtype.is_floating_point else [SHORT]
+        *first, last = [self._define_strip(k, height) for height in heights]
+        if not first:
+            return lambda row_list, rows, *rest: last(row_list, row_list + rows * 4, *rest)
 
         @k.function(*[I32] * 7)
         def multiply(row_list: Value, rows: Value, *rest: Value) -> None:
             *depth, sums, adds = rest
-            end = row_list + rows * 4
-            if tall:
+            if heights[0] == TALL:
                 even = (rows + 1) & -2
-                tall_rows = k.max(even - (TALL - even % TALL) % TALL * 2, 0)
-                with k.when(tall_rows):
-                    tall(row_list, row_list + tall_rows * 4, *rest)
-                    row_list += tall_rows * 4
-                    sums += tall_rows * k.argument("pitch")
-            short(row_list, end, *depth, sums, adds)
+                split = k.max(even - (TALL - even % TALL) % TALL * 2, 0)
+            else:
+                split = rows & -SHORT
+            middle = row_list + split * 4
+            first[0](row_list, middle, *rest)
+            with k.when(split < rows):
+                last(middle, row_list + rows * 4, *depth, sums + split * k.argument("pitch"), adds)
 
         return multiply
 
     def _define_strip(self, k: KernelBuilder, height: int) -> Callable[..., Any]:
         """Define a function that does tiles of one height, down a panel."""
-        kind, size = vector_type(self.dtype), self.dtype.itemsize
+        kind, size = vector_type(self.dtype), self.dtype.compute.itemsize
 
         @k.function(*[I32] * 7)
         def strip(
@@ -87,7 +99,7 @@ class Tiles(NamedTuple):
                         for left, row in zip(lefts, tile):
                             element = k.load(kind, left, ahead * size, f"load{8 * size}_splat")
                             for total, vector in zip(row, vectors):
-                                total.set(k.muladd(element, vector, total))
+                                total.set(multiply_add(k, self.dtype, element, vector, total))
                         if not self.packed:
                             right.set(right + right_step)
                     if self.packed:

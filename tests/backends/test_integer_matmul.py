@@ -1,0 +1,66 @@
+"""IntegerMatmul on wasm is exact, whichever dot-product instruction it is given."""
+
+import numpy as np
+import pytest
+
+from tensorweb.backends import kernels
+from tensorweb.core import dtypes
+from tensorweb.formula.expression import cast
+from tests.backends.fuzz import SIZES, run_trials, seen
+
+
+def check_product(trial, bounds=(None, None)):
+    """`bounds` limit each factor's values, as they are after any move by 128."""
+    from tensorweb.backends.wasm.products.integers import factor_dtypes
+
+    batch = trial.pick((), (), (3,), (2, 3))
+    rows, depth, columns = (trial.pick(*SIZES[:18]) for _ in range(3))
+    depth = trial.pick(depth, depth, 2100 if not batch else 64)
+    kinds = [trial.pick(dtypes.uint8, dtypes.int8) for _ in range(2)]
+    inputs = []
+    for dtype, used, bound, sides in zip(
+        kinds, factor_dtypes(), bounds, [(rows, depth), (depth, columns)]
+    ):
+        low, high = np.add(bound, dtype.limits()[0] - used.limits()[0]) if bound else dtype.limits()
+        values = trial.pick(range(low, high + 1), [low, high], [low], [high])
+        fill = lambda count, values=values: trial.numbers.choice(values, count)  # noqa: E731
+        inputs.append(trial.array(dtype, (*batch, *sides), fill=fill))
+    for dtype, sides in zip(kinds, [(rows, 1), (1, columns)]):
+        inputs.append(trial.array(dtype, (*batch, *sides)))
+    a, b, a_zero, b_zero = (seen(array).astype(np.int32) for array in inputs)
+    result = (a - a_zero) @ (b - b_zero)
+    tail, extras = trial.tail(dtypes.int32, result.shape)
+    tail = cast(tail, trial.pick(dtypes.int32, dtypes.float32))
+    reference = kernels.Map((tail,)), [(result.flatten(), result.shape, None, 0), *extras]
+    output = trial.output(tail.dtype, result.shape)
+    return trial.check(kernels.IntegerMatmul(tail), [output], inputs + extras, reference=reference)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, {"isolated": True, "threads": 3}],
+    ids=["relaxed-simd", "plain-simd", "threads"],
+)
+def test_every_value_is_exact(shared_page, options):
+    assert shared_page(**options)(run_trials, check_product, "wasm", range(30)) == ([], 30)
+
+
+def run_with_bytes(left):
+    """Every machine multiplies seven bits by eight exactly, whatever it makes of eight by eight."""
+    from tensorweb.backends import dispatch
+    from tensorweb.backends.wasm.products import integers
+
+    probed = integers.factor_dtypes
+    integers.factor_dtypes = lambda: (dtypes.BY_NAME[left], dtypes.int8)
+    dispatch.plan_for.cache_clear()
+    try:
+        bounds = (0, 127), (-128, 127)
+        return run_trials(lambda trial: check_product(trial, bounds), "wasm", range(20))
+    finally:
+        integers.factor_dtypes = probed
+        dispatch.plan_for.cache_clear()
+
+
+@pytest.mark.parametrize("left", ["uint8", "int8"])
+def test_the_byte_instruction_on_any_machine(in_browser, left):
+    assert in_browser(run_with_bytes, left) == ([], 20)
