@@ -6,7 +6,7 @@ from math import nan
 
 from tensorweb.formula.expression import Expr, cast, eq, floor, maximum, ne, rem, trunc, where
 from tensorweb.formula.floats import FORMATS, copysign, decompose, isfinite, isnan, scale, with_sign
-from tensorweb.formula.function import function
+from tensorweb.formula.function import function, rarely
 
 
 @function(lambda grad, *_: grad, lambda grad, result, x, y: -grad * trunc(x / y))
@@ -26,6 +26,7 @@ def fmod(x: Expr, y: Expr) -> Expr:
     power = rem(1 << (gap >> squarings), b)
     for bit in reversed(range(squarings)):
         power = multiply(power, power << (gap >> bit & 1))
+    power = where(rarely(gap >= form.fraction_bits), power, 1 << (gap & form.width - 1))
     left = multiply(rem(a, b), power)
     size = scale(cast(where(left < 0, left + b, left), x.dtype), cast(j, x.dtype))
     is_defined = isfinite(x) & ~isnan(y) & ne(y, 0)

@@ -36,6 +36,12 @@ def function(*derivatives: Derivative | None) -> Callable[[Callable[..., Expr]],
     return lambda definition: Function(definition, derivatives)
 
 
+@function(None)
+def rarely(condition: Expr) -> Expr:
+    """A condition that is seldom true. A back end may first try a formula as if it were false."""
+    return condition
+
+
 def expand(root: Expr, native: Container[str] = ()) -> Expr:
     """The formula in primitives alone, but for the functions that a back end has natively."""
     new: dict[Expr, Expr] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import inf, nan, pi
 
+from tensorweb.core.dtypes import int32
 from tensorweb.formula import coefficients
 from tensorweb.formula.expression import (
     Expr,
@@ -13,6 +14,7 @@ from tensorweb.formula.expression import (
     maximum,
     muladd,
     ne,
+    round_even,
     sqrt,
     where,
 )
@@ -27,7 +29,9 @@ from tensorweb.formula.floats import (
     signbit,
     with_sign,
 )
-from tensorweb.formula.function import function
+from tensorweb.formula.function import function, rarely
+
+_MODERATE = 2.0**11  # a count of quarter turns below this has 11 bits
 
 
 def _high_product(a: Expr, b: Expr) -> Expr:
@@ -59,10 +63,26 @@ def _digits_of_two_over_pi(exponent: Expr, x: Expr) -> list[Expr]:
 
 
 def _quarter_turns(x: Expr) -> tuple[Expr, Expr]:
-    """A count q, right in its last two bits, and an r below 1, with `abs(x) = q π/2 + r`.
+    """A count q, right in its last two bits, and an r below 1, with `abs(x) = q π/2 + r`."""
+    is_large = rarely(abs(x) > _MODERATE)
+    count, remainder = (where(is_large, *pair) for pair in zip(_many_turns(x), _few_turns(x)))
+    return count, remainder
 
-    This is Payne and Hanek's reduction. It is done in integers, so it holds for every float.
-    """
+
+def _few_turns(x: Expr) -> tuple[Expr, Expr]:
+    """Cody and Waite's reduction: π/2 in parts so short that their products with q are exact."""
+    form, scale = FORMATS[x.dtype], 256
+    count, remainder = round_even(abs(x) * (2 / pi)), abs(x)
+    left = (1 << 1280 + scale) // coefficients.TWO_OVER_PI
+    for digits in [form.fraction_bits - 10] * 3 + [form.fraction_bits + 1]:
+        dropped = left.bit_length() - digits
+        part = left >> dropped << dropped
+        remainder, left = muladd(count, -part / 2**scale, remainder), left - part
+    return cast(cast(count, int32), form.signed), remainder
+
+
+def _many_turns(x: Expr) -> tuple[Expr, Expr]:
+    """Payne and Hanek's reduction. It is done in integers, so it holds for the largest floats."""
     width, fraction_bits, bias, signed, unsigned = FORMATS[x.dtype]
     size = abs(x)
     bits = bitcast(size, unsigned)
@@ -81,9 +101,7 @@ def _quarter_turns(x: Expr) -> tuple[Expr, Expr]:
     last = as_float(significand) * as_float(third >> 1)
     low = muladd(last, 2.0 ** (1 - width), as_float(lower))
     fraction = muladd(low, 2.0 ** (2 - width), as_float(upper << 2))
-    remainder = where(isfinite(x), fraction * (pi / 2 * 2.0**-width), nan)
-    is_small = size < 1
-    return where(is_small, 0, count), where(is_small, size, remainder)
+    return count, where(isfinite(x), fraction * (pi / 2 * 2.0**-width), nan)
 
 
 def _small_sin_cos(r: Expr) -> tuple[Expr, Expr]:

@@ -87,6 +87,7 @@ _RUNS = {
 }
 
 _VALUE_TYPES = {"i32": b"\x7f", "i64": b"\x7e", "f32": b"\x7d", "f64": b"\x7c", "v128": b"\x7b"}
+_ONE_LOCAL = {kind: b"\x01" + code for kind, code in _VALUE_TYPES.items()}
 
 
 @lru_cache(maxsize=4096)
@@ -169,7 +170,7 @@ def assemble(
         6: [_VALUE_TYPES[kind] + b"\x01" + start + end for kind, start in variables],
         7: [_sized(f.name.encode()) + b"\x00" + unsigned(n) for n, f in numbered if f.name],
         10: [
-            _sized(_vector([b"\x01" + _VALUE_TYPES[kind] for kind in f.locals]) + f.code + end)
+            _sized(_vector(list(map(_ONE_LOCAL.__getitem__, f.locals))) + f.code + end)
             for f in definitions
         ],
     }

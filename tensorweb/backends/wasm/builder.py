@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from tensorweb.backends.wasm.assembler import (
@@ -22,8 +23,24 @@ from tensorweb.backends.wasm.assembler import (
 )
 from tensorweb.backends.wasm.values import I32, TYPES, Operand, Type, Value, Variable
 
-_GET, _SET, _END = OPCODES["local.get"], OPCODES["local.set"], OPCODES["end"]
-_NO_RESULT = b"\x40"
+_END = OPCODES["end"]
+_IF, _LOOP = OPCODES["if"] + b"\x40", OPCODES["loop"] + b"\x40"  # blocks that give no value
+
+
+@lru_cache(maxsize=4096)
+def _access(scope: str, number: int) -> tuple[bytes, bytes]:
+    """The instructions that get and set a `local` or `global`."""
+    return OPCODES[f"{scope}.get"] + unsigned(number), OPCODES[f"{scope}.set"] + unsigned(number)
+
+
+@lru_cache(maxsize=1024)
+def _integer(type: Type, number: int) -> bytes:
+    return type.opcode("const") + signed(int.from_bytes(type.encode(number), "little", signed=True))
+
+
+@lru_cache(maxsize=1024)
+def _memory_access(prefix: str, how: str, offset: int) -> bytes:
+    return OPCODES[f"{prefix}.{how}"] + b"\0" + unsigned(offset)
 
 
 def _signature(parameters: Sequence[Type], results: Sequence[Type] = ()) -> Signature:
@@ -81,7 +98,7 @@ class Builder:
                 self.emit("call", *values, immediate=unsigned(number))
             else:
                 self.emit("call_indirect", *values, slot, immediate=unsigned(number) + b"\0")
-            return self._keep(result) if result else None
+            return self.keep(result, b"") if result else None
 
         return call
 
@@ -96,21 +113,25 @@ class Builder:
         self, name: str, *operands: Value, result: Type | None = None, immediate: bytes = b""
     ) -> Value:
         """Any instruction that gives a value, of the type in its name unless `result` says."""
-        self.emit(name, *operands, immediate=immediate)
-        return self._keep(result or TYPES[name.partition(".")[0]])
+        code = b"".join([operand.code for operand in operands]) + OPCODES[name] + immediate
+        return self.keep(result or TYPES[name.partition(".")[0]], code)
 
-    def _keep(self, type: Type) -> Value:
-        number = unsigned(len(self._locals))
+    def keep(self, type: Type, code: bytes) -> Value:
+        """Run code that leaves a value on the stack, and put that in a new local."""
+        getter, setter = _access("local", len(self._locals))
         self._locals.append(type.stored_as)
-        self.code += _SET + number
-        return Value(self, type, _GET + number)
+        self.code += code + setter
+        return Value(self, type, getter)
+
+    def _declare(self, type: Type, scope: str, number: int) -> Variable:
+        getter, setter = _access(scope, number)
+        variable = Variable(self, type, getter)
+        variable.setter = setter
+        return variable
 
     def _local(self, type: Type) -> Variable:
-        number = unsigned(len(self._locals))
         self._locals.append(type.stored_as)
-        variable = Variable(self, type, _GET + number)
-        variable.setter = _SET + number
-        return variable
+        return self._declare(type, "local", len(self._locals) - 1)
 
     def variable(self, start: Operand, type: Type = I32) -> Variable:
         """A new variable, of the type of `start` if that is a value."""
@@ -118,26 +139,24 @@ class Builder:
 
     def global_variable(self, start: Value) -> Variable:
         """A variable that starts as a constant, and that all functions share within a thread."""
-        number = unsigned(len(self._globals))
         self._globals.append((start.type.stored_as, start.code))
-        variable = Variable(self, start.type, OPCODES["global.get"] + number)
-        variable.setter = OPCODES["global.set"] + number
-        return variable
+        return self._declare(start.type, "global", len(self._globals) - 1)
 
     def value(self, type: Type, number: Operand) -> Value:
         """A constant, in every lane of a vector type. A value is given back as it is."""
         if isinstance(number, Value):
             return number
         if type.is_vector:
-            return self.vector(type, *[number] * type.lanes)
-        encoded = type.encode(number)
-        if not type.is_float:
-            encoded = signed(int.from_bytes(encoded, "little", signed=True))
-        return Value(self, type, OPCODES[f"{type.name}.const"] + encoded)
+            return self._vector(type, type.encode(number) * type.lanes)
+        if type.is_float:
+            return Value(self, type, type.opcode("const") + type.encode(number))
+        return Value(self, type, _integer(type, number))
 
     def vector(self, type: Type, *lanes: float) -> Value:
         """A constant vector. Each use is one load; `variable` holds it in a register."""
-        encoded = b"".join(map(type.encode, lanes))
+        return self._vector(type, b"".join(map(type.encode, lanes)))
+
+    def _vector(self, type: Type, encoded: bytes) -> Value:
         constant = Value(self, type, OPCODES["v128.const"] + encoded)
         if not any(encoded):
             return constant
@@ -148,26 +167,25 @@ class Builder:
 
     def load(self, type: Type, address: Operand, offset: int = 0, how: str = "load") -> Value:
         """Read at `address + offset`, with an offset of 0 or more. `how` is e.g. `load32_splat`."""
-        name, place = f"{type.stored_as}.{how}", self.value(I32, address)
-        return self.op(name, place, result=type, immediate=b"\0" + unsigned(offset))
+        place = self.value(I32, address).code
+        return self.keep(type, place + _memory_access(type.stored_as, how, offset))
 
     def store(self, address: Operand, value: Value, offset: int = 0, how: str = "store") -> None:
-        name, place = f"{value.type.stored_as}.{how}", self.value(I32, address)
-        self.emit(name, place, value, immediate=b"\0" + unsigned(offset))
+        place = self.value(I32, address).code
+        self.code += place + value.code + _memory_access(value.type.stored_as, how, offset)
 
     def load_lane(
         self, vector: Value, lane: int, bits: int, address: Value, offset: int = 0
     ) -> Value:
         """The vector with one lane, `bits` wide, replaced from memory."""
-        place = b"\0" + unsigned(offset) + bytes([lane])
-        name = f"v128.load{bits}_lane"
-        return self.op(name, address, vector, result=vector.type, immediate=place)
+        instruction = _memory_access("v128", f"load{bits}_lane", offset) + bytes([lane])
+        return self.keep(vector.type, address.code + vector.code + instruction)
 
     def store_lane(
         self, vector: Value, lane: int, bits: int, address: Value, offset: int = 0
     ) -> None:
-        place = b"\0" + unsigned(offset) + bytes([lane])
-        self.emit(f"v128.store{bits}_lane", address, vector, immediate=place)
+        instruction = _memory_access("v128", f"store{bits}_lane", offset) + bytes([lane])
+        self.code += address.code + vector.code + instruction
 
     def copy(self, target: Value, source: Value, size: Operand) -> None:
         """Copy bytes. It leaves the module, so it pays from a few hundred bytes on."""
@@ -179,12 +197,13 @@ class Builder:
 
     def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
         """Choose by a scalar, or lane by lane by a mask that a comparison gave."""
-        kind = next((v.type for v in (if_true, if_false) if isinstance(v, Value)), condition.type)
+        model = if_true if isinstance(if_true, Value) else if_false
+        kind = (model if isinstance(model, Value) else condition).type
         name = "select"
         if condition.type.is_vector:
             name = "i8x16.relaxed_laneselect" if self.relaxed else "v128.bitselect"
-        choices = self.value(kind, if_true), self.value(kind, if_false)
-        return self.op(name, *choices, condition, result=kind)
+        choices = self.value(kind, if_true).code + self.value(kind, if_false).code
+        return self.keep(kind, choices + condition.code + OPCODES[name])
 
     def min(self, first: Value, second: Operand) -> Value:
         """The lesser value. If either is NaN, the first."""
@@ -205,7 +224,7 @@ class Builder:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        self.emit("if", condition, immediate=_NO_RESULT)
+        self.code += condition.code + _IF
         yield
         self.code += _END
 
@@ -219,18 +238,23 @@ class Builder:
     @contextmanager
     def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
         """Repeat while the condition holds. It is emitted twice: before and after the body."""
-        with self.when(condition()):
-            self.emit("loop", immediate=_NO_RESULT)
-            yield
-            self.emit("br_if", condition(), immediate=b"\0")
-            self.code += _END
+        self._begin_loop(condition())
+        yield
+        self._end_loop(condition())
 
     def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Variable]:
         """A loop that counts up. It compares with signs, so count elements, not addresses."""
         counter = self.variable(start)
-        with self.loop(lambda: counter < stop):
-            yield counter
-            counter += step
+        self._begin_loop(counter < stop)
+        yield counter
+        counter += step
+        self._end_loop(counter < stop)
+
+    def _begin_loop(self, condition: Value) -> None:
+        self.code += condition.code + _IF + _LOOP
+
+    def _end_loop(self, condition: Value) -> None:
+        self.code += condition.code + OPCODES["br_if"] + b"\0" + _END + _END
 
     def addresses(self, start: Value, stop: Value, step: Operand) -> Iterator[Variable]:
         """A loop over addresses, which must meet `stop` exactly."""

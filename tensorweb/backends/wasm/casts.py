@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
+
 from tensorweb.backends.wasm.builder import Builder
 from tensorweb.backends.wasm.lanes import (
     Lanes,
+    any_lane,
     constant_lanes,
+    either,
     elements,
     from_elements,
     vector_type,
 )
-from tensorweb.backends.wasm.values import F32X4, I32X4, U32X4, Value
+from tensorweb.backends.wasm.values import F32X4, I32X4, U32X4, U64X2, Value
 from tensorweb.core.dtypes import DType, bool_, float16, float32, float64, int32, int64, uint32
 
 
@@ -26,6 +31,12 @@ def mask_for(mask: Value, like: Lanes) -> Lanes:
     if len(like) == 1:
         return (mask,)
     return mask.shuffle(mask, 0, 0, 1, 1), mask.shuffle(mask, 2, 2, 3, 3)
+
+
+def exceeds(vectors: Lanes, bits: int) -> Value:
+    """Whether any of some 64-bit integers needs more than so many bits, its sign's included."""
+    shifted = [vector + (1 << bits - 1) if vector.type.is_signed else vector for vector in vectors]
+    return any_lane([reduce(or_, shifted).view(U64X2) >> bits])
 
 
 def _from_half(k: Builder, bits: Value) -> Value:
@@ -97,10 +108,16 @@ def _convert(k: Builder, lanes: Lanes, source: DType, target: DType) -> Lanes:
     if target is uint32:
         return (narrowed(_convert(k, lanes, source, int64)),)
 
-    # No vector instruction converts between floats and 64-bit integers.
+    # No vector instruction converts between floats and 64-bit integers, but most fit in 32 bits.
     kind = vector_type(target)
     if target.is_floating_point:
-        name = f"{kind.lane}.convert_i64_{sign}"
+        name, is_large = f"{kind.lane}.convert_i64_{sign}", exceeds(lanes, 31)
     else:
         name = f"i64.trunc_sat_{first.type.lane}_{'s' if target.is_signed else 'u'}"
-    return from_elements(kind, [k.op(name, element) for element in elements(lanes)])
+        is_large = any_lane([~(vector.apply("abs") < 2.0**31) for vector in lanes])
+    return either(
+        is_large,
+        kind,
+        lambda: from_elements(kind, [k.op(name, element) for element in elements(lanes)]),
+        lambda: _convert(k, _convert(k, lanes, source, int32), int32, target),
+    )

@@ -9,7 +9,7 @@ from tensorweb.backends.kernels import identity_of
 from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.casts import cast_lanes, mask_for, narrowed
 from tensorweb.backends.wasm.formulas import extreme, less
-from tensorweb.backends.wasm.lanes import Lanes, constant_lanes
+from tensorweb.backends.wasm.lanes import Lanes, assign, constant_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.rows import Cursor, Four, Stream, cursors_at, groups_along
@@ -44,8 +44,7 @@ class Fold:
 
     def set(self, state: State) -> None:
         for variables, lanes in zip(self.state, state, strict=True):
-            for variable, vector in zip(variables, lanes, strict=True):
-                variable.set(vector)
+            assign(variables, lanes)
 
     def add(self, state: State, four: Four) -> None:
         """Take in elements that come later than all before."""

@@ -9,22 +9,25 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from tensorweb.backends.wasm.builder import Builder
 from tensorweb.backends.wasm.casts import bitcast_lanes, cast_lanes, mask_for, narrowed
+from tensorweb.backends.wasm.division import divide_lanes
 from tensorweb.backends.wasm.lanes import (
     Lanes,
+    any_lane,
+    assign,
+    by_element,
     constant_lanes,
-    elements,
-    from_elements,
     repeated,
     vector_type,
 )
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.values import I32, I64X2, U64X2, Value
 from tensorweb.core import dtypes
-from tensorweb.formula.expression import Expr, walk
-from tensorweb.formula.function import expand
+from tensorweb.formula.expression import Expr, node, walk
+from tensorweb.formula.function import expand, rarely
 
 POSITION = -1  # stands for the position among the numbers of operands
 
@@ -49,17 +52,6 @@ def extreme(which: str, first: Value, second: Value) -> Value:
     return first.apply(which, second)
 
 
-def _divide(op: str, first: Value, second: Value) -> Value:
-    """Integer `div` or `rem` of scalars, around the two cases in which the instruction traps."""
-    k, is_zero = first.builder, second.eq(0)
-    if op == "rem":
-        return first % k.select(is_zero, 1, second)
-    if first.type.is_signed:
-        negates = second.eq(-1)
-        first, second = k.select(negates, -first, first), k.select(negates, 1, second)
-    return k.select(is_zero, 0, first // k.select(is_zero, 1, second))
-
-
 def _instruction(name: str) -> Callable[..., Value]:
     return lambda first, *others: first.apply(name, *others)
 
@@ -82,6 +74,8 @@ _BY_VECTOR: dict[str, Callable[..., Value]] = {
 
 def _primitive(k: Builder, expr: Expr, args: Sequence[Lanes]) -> Lanes:
     op, dtype = expr.op, expr.dtype
+    if expr.value is rarely:
+        return args[0]
     if op == "cast":
         return cast_lanes(k, args[0], expr.args[0].dtype, dtype)
     if op == "bitcast":
@@ -90,9 +84,10 @@ def _primitive(k: Builder, expr: Expr, args: Sequence[Lanes]) -> Lanes:
         return tuple(map(k.select, mask_for(args[0][0], args[1]), args[1], args[2]))
     if op in ("shl", "shr") and expr.args[1].op == "constant":
         return tuple(vector.apply(op, k.value(I32, expr.args[1].value)) for vector in args[0])
-    if op in ("shl", "shr", "div", "rem") and not dtype.is_floating_point:
-        each = _instruction(op) if op in ("shl", "shr") else partial(_divide, op)
-        return from_elements(vector_type(dtype), list(map(each, *map(elements, args))))
+    if op in ("shl", "shr"):
+        return by_element(_instruction(op), *args)
+    if op in ("div", "rem") and not dtype.is_floating_point:
+        return divide_lanes(k, op, dtype, *args)
     if op in ("minimum", "maximum") and dtype.is_floating_point:
         for bound, free, fixed in zip(expr.args, args[::-1], args, strict=True):
             if bound.op == "constant" and bound.value == bound.value:
@@ -101,22 +96,44 @@ def _primitive(k: Builder, expr: Expr, args: Sequence[Lanes]) -> Lanes:
     return (narrowed(result),) if dtype is dtypes.bool_ else result
 
 
+class _Order(NamedTuple):
+    """Formulas in primitives, and all their nodes in an order to compute them in."""
+
+    roots: list[Expr]
+    nodes: list[Expr]
+
+
 @lru_cache(maxsize=512)
-def _in_primitives(formulas: tuple[Expr, ...]) -> tuple[list[Expr], list[Expr]]:
-    """The expanded formulas, and all their nodes in an order to compute them in."""
-    roots = [expand(formula) for formula in formulas]
-    return roots, walk(*roots)
+def _in_primitives(formulas: tuple[Expr, ...]) -> tuple[_Order, _Order]:
+    """Formulas in full, and as they are while no `rarely` holds: those conditions follow them."""
+    roots = [expand(formula, {rarely.name}) for formula in formulas]
+    full = _Order(roots, walk(*roots))
+    conditions = [expr for expr in full.nodes if expr.value is rarely]
+    if not conditions:
+        return full, full
+    usual: dict[Expr, Expr] = {}
+    for expr in full.nodes:
+        args = tuple([usual[arg] for arg in expr.args])
+        is_skipped = expr.op == "where" and expr.args[0].value is rarely
+        usual[expr] = args[2] if is_skipped else node(expr.op, expr.dtype, args, expr.value)
+    roots = [usual[root] for root in roots + conditions]
+    return full, _Order(roots, walk(*roots))
 
 
 def formula_cost(*formulas: Expr) -> float:
     """Roughly the nanoseconds that one element takes, with its loads and stores."""
-    return 0.05 + 0.025 * len(_in_primitives(formulas)[1])
+    return 0.05 + 0.025 * len(_in_primitives(formulas)[1].nodes)
 
 
 def operands_read(*formulas: Expr) -> list[int]:
     """The numbers of the operands that formulas need, with POSITION if they read that."""
-    nodes = _in_primitives(formulas)[1]
+    nodes = _in_primitives(formulas)[0].nodes
     return sorted({_number(expr) for expr in nodes if expr.op in ("operand", "position")})
+
+
+def tail_operands(tail: Expr) -> list[int]:
+    """The numbers of a tail's operands besides the main result."""
+    return [number for number in operands_read(tail) if number]
 
 
 def _number(leaf: Expr) -> int:
@@ -134,18 +151,29 @@ class Formulas:
         self, k: KernelBuilder, *formulas: Expr, fixed: Mapping[int, Lanes] | None = None
     ) -> None:
         self._builder = k
-        self._roots, self._nodes = _in_primitives(formulas)
-        self._known = self._compute({}, fixed or {})
+        self._full, self._usual = _in_primitives(formulas)
+        self._fixed = fixed or {}
+        self._known = self._compute(self._usual, {}, self._fixed)
 
     def __call__(self, operands: Mapping[int, Lanes]) -> list[Lanes]:
-        known = self._compute(dict(self._known), operands)
-        return [known[root] for root in self._roots]
+        k, count = self._builder, len(self._full.roots)
+        known = self._compute(self._usual, dict(self._known), operands)
+        results = [known[root] for root in self._usual.roots]
+        if len(results) == count:
+            return results
+        held = [tuple(map(k.variable, lanes)) for lanes in results[:count]]
+        with k.when(any_lane([mask for (mask,) in results[count:]])):
+            known = self._compute(self._full, known, {**self._fixed, **operands})
+            for variables, root in zip(held, self._full.roots):
+                assign(variables, known[root])
+        return [*held]
 
     def _compute(
-        self, known: dict[Expr, Lanes], operands: Mapping[int, Lanes]
+        self, order: _Order, known: dict[Expr, Lanes], operands: Mapping[int, Lanes]
     ) -> dict[Expr, Lanes]:
+        """Add to `known` the nodes that can be computed from it and from the operands."""
         k = self._builder
-        for expr in self._nodes:
+        for expr in order.nodes:
             if expr in known:
                 continue
             if expr.op == "constant":

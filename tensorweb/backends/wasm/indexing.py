@@ -18,6 +18,7 @@ from tensorweb.core.dtypes import DType
 from tensorweb.formula.expression import apply, cast, operand
 
 _TILE = 2048  # elements
+_CROSSED_WIDTH = 64
 _PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
 _GET = "get"  # stands for Gather among Scatter's `combine`s
 
@@ -106,9 +107,18 @@ def _plan_move(
     axes = loops.merged_axes(
         plain.shape, arrays.strides, range(plain.rank) if combine == "set" else plain.order
     )
-    columns = axes.pop()
+    columns, width = axes.pop(), _TILE
+    if combine != "set" and (columns.size < 4 or any(columns.steps[2:])):
+        # Another axis may have one index for all its elements, and so need no check for each.
+        for axis in reversed(axes):
+            is_near = columns.size < 4 or abs(axis.steps[0]) == dtype.itemsize
+            if is_near and axis.size >= 16 and axis.steps[0] and not any(axis.steps[2:]):
+                axes.remove(axis)
+                axes.append(columns)
+                columns, width = axis, _CROSSED_WIDTH
+                break
     rows = axes.pop() if combine == "set" and axes else loops.take_rows(axes, columns)
-    width = min(columns.size, _TILE)
+    width = min(columns.size, width)
     height = min(rows.size, _TILE // width)
     collides = combine != _GET and not columns.steps[0]
     is_row = columns.size >= 4 and not any(columns.steps[2:]) and not collides

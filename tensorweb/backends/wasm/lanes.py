@@ -6,7 +6,9 @@ mask, a narrow integer is extended, and a float16 is its bits. So dtypes mix lan
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 
 from tensorweb.backends.wasm.builder import Builder
 from tensorweb.backends.wasm.values import (
@@ -22,6 +24,7 @@ from tensorweb.backends.wasm.values import (
     Operand,
     Type,
     Value,
+    Variable,
 )
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
@@ -66,6 +69,34 @@ def from_elements(type: Type, scalars: Sequence[Value]) -> Lanes:
     return tuple(vectors)
 
 
+def assign(variables: Sequence[Variable], lanes: Lanes) -> None:
+    for variable, vector in zip(variables, lanes, strict=True):
+        variable.set(vector)
+
+
+def any_lane(vectors: Sequence[Value]) -> Value:
+    """Whether any bit of some vectors is set."""
+    return vectors[0].builder.op("v128.any_true", reduce(or_, vectors), result=I32)
+
+
+def either(
+    condition: Value, type: Type, if_true: Callable[[], Lanes], if_false: Callable[[], Lanes]
+) -> Lanes:
+    """Lanes from one of two computations, of which only that one runs."""
+    k = condition.builder
+    results = tuple(k.variable(0, type) for _ in range(4 // type.lanes))
+    with k.when(condition):
+        assign(results, if_true())
+    with k.otherwise():
+        assign(results, if_false())
+    return results
+
+
+def by_element(function: Callable[..., Value], *arguments: Lanes) -> Lanes:
+    """Apply a function of scalars, for what no vector instruction does."""
+    return from_elements(arguments[0][0].type, list(map(function, *map(elements, arguments))))
+
+
 def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
     """The four columns of four rows."""
     if len(rows[0]) == 2:
@@ -79,12 +110,23 @@ def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
     return [(top.shuffle(bottom, half, half + 2),) for top, bottom in pairs for half in (0, 1)]
 
 
-def _unpacked(k: Builder, dtype: DType, packed: Value) -> Lanes:
+def packed(k: Builder, dtype: DType, lanes: Lanes) -> Value:
+    """The first 16 bytes of memory if it were filled with these four elements, over and over."""
+    size = dtype.itemsize
+    if size >= 4:
+        return lanes[0]
+    picks = [4 * lane + byte for lane in range(4) for byte in range(size)]
+    swizzle = "i8x16.relaxed_swizzle" if k.relaxed else "i8x16.swizzle"
+    vector = -lanes[0] if dtype is dtypes.bool_ else lanes[0]
+    return k.op(swizzle, vector, k.vector(I8X16, *picks * (4 // size)))
+
+
+def _unpacked(k: Builder, dtype: DType, narrow: Value) -> Lanes:
     """Lanes from narrow elements that lie side by side at the start of a vector."""
     sign = "s" if dtype.is_signed and not dtype.is_floating_point else "u"
     if dtype.itemsize == 1:
-        packed = k.op(f"i16x8.extend_low_i8x16_{sign}", packed)
-    wide = k.op(f"i32x4.extend_low_i16x8_{sign}", packed)
+        narrow = k.op(f"i16x8.extend_low_i8x16_{sign}", narrow)
+    wide = k.op(f"i32x4.extend_low_i16x8_{sign}", narrow)
     return (wide > 0 if dtype is dtypes.bool_ else wide,)
 
 
@@ -146,9 +188,8 @@ def store_lanes(
 ) -> None:
     """Write the first `count` elements (1 or more), `stride` bytes apart or else adjacent."""
     size = dtype.itemsize
-    if dtype is dtypes.bool_:
-        lanes = (-lanes[0],)
     if stride is not None or count != 4:
+        lanes = (-lanes[0],) if dtype is dtypes.bool_ else lanes
         addresses = _addresses(k, address, size if stride is None else stride, count)
         per_vector = 4 // len(lanes)
         # Backwards, so that the last real element overwrites the lanes that share its address.
@@ -157,10 +198,7 @@ def store_lanes(
             lane *= max(4 // size, 1)
             k.store_lane(lanes[half], lane, 8 * size, addresses[element], offset)
     elif size < 4:
-        picks = [4 * lane + byte for lane in range(4) for byte in range(size)]
-        swizzle = "i8x16.relaxed_swizzle" if k.relaxed else "i8x16.swizzle"
-        packed = k.op(swizzle, lanes[0], k.vector(I8X16, *picks * (4 // size)))
-        k.store_lane(packed, 0, 32 * size, address, offset)
+        k.store_lane(packed(k, dtype, lanes), 0, 32 * size, address, offset)
     else:
         for number, vector in enumerate(lanes):
             k.store(address, vector, offset + 16 * number)

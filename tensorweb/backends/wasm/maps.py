@@ -8,23 +8,26 @@ from tensorweb.backends import kernels
 from tensorweb.backends.interface import Launch, Layouts
 from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import formula_cost, operands_read
-from tensorweb.backends.wasm.lanes import store_lanes, transposed
+from tensorweb.backends.wasm.lanes import packed, store_lanes, transposed
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Axis, Operands
 from tensorweb.backends.wasm.rows import (
+    ADJACENT,
+    FIXED,
     STRIDED,
     Cursor,
+    Four,
     RowFormulas,
     Stream,
     along,
     cursors_at,
     streams_of,
 )
-from tensorweb.backends.wasm.values import Value
-from tensorweb.core.dtypes import DType
+from tensorweb.backends.wasm.values import I8X16, Value
 from tensorweb.formula.expression import Expr
 
 _TILE = 4096  # elements
+_LONGEST_ROW = 8192
 _SQUARE = 64  # the side of a tile in which some input runs down the columns
 _SHORT_ROW = 4
 _CHEAP = 0.3  # nanoseconds for an element, below which the loop itself is worth unrolling
@@ -32,15 +35,20 @@ _STAGE_BYTES = 8 * _SQUARE * _SQUARE
 
 
 def _stage(
-    k: KernelBuilder, dtype: DType, source: Value, step: Value, size: Sequence[Value], stage: Value
+    k: KernelBuilder,
+    stream: Stream,
+    source: Value,
+    steps: Sequence[Value],
+    size: Sequence[Value],
+    stage: Value,
 ) -> None:
-    """Copy a tile whose columns are adjacent elements into a square in which its rows are."""
-    rows, columns = size
+    """Copy a tile that runs down its columns, as `stream` does, into a square that runs across."""
+    (rows, columns), (down, across), dtype = size, steps, stream.dtype
+    assert dtype
     pitch, last = _SQUARE * dtype.itemsize, columns - 1
     for column in k.range(0, columns, 4):
-        sources = [
-            Cursor(k, Stream(dtype), source + k.min(column + n, last) * step) for n in range(4)
-        ]
+        tops = [source + k.min(column + n, last) * across for n in range(4)]
+        sources = [Cursor(k, stream, top, down) for top in tops]
         target = k.variable(stage + column * dtype.itemsize)
         for four in along(k, rows, sources):
             for row, lanes in enumerate(transposed([cursor.load(four) for cursor in sources])):
@@ -48,32 +56,61 @@ def _stage(
             target += 4 * pitch
 
 
+def _move_bytes(
+    k: KernelBuilder, length: Value, cursors: Sequence[Cursor], compute: RowFormulas
+) -> Value:
+    """Copy or fill most of a row in whole vectors, whatever its dtype. Gives what is left."""
+    target, *sources = (cursor for cursor in cursors if cursor.mode == ADJACENT)
+    assert target.dtype
+    pattern = None if sources else packed(k, target.dtype, compute(Four())[0])
+    left, per_line = k.variable(length), 64 // target.dtype.itemsize
+    with k.loop(lambda: left >= per_line):
+        for offset in range(0, 64, 16):
+            vector = k.load(I8X16, sources[0].address, offset) if pattern is None else pattern
+            k.store(target.address, vector, offset)
+        for cursor in cursors:
+            cursor.advance(per_line)
+        left -= per_line
+    return left
+
+
 @generator
 def _map(
     k: KernelBuilder,
     formulas: tuple[Expr, ...],
     streams: tuple[Stream, ...],
-    staged: tuple[int, ...],
+    staged: tuple[tuple[int, Stream], ...],
 ) -> None:
     """The streams are the outputs, then the operands that are read. Some come through a stage."""
     written, read = len(formulas), operands_read(*formulas)
     is_cheap = formula_cost(*formulas) < _CHEAP and all(mode != STRIDED for _, mode in streams)
+    modes = [mode for _, mode in streams]
+    is_copy = formulas[0].op == "operand" and modes == [ADJACENT, ADJACENT]
+    is_plain = written == 1 and (is_copy or modes == [ADJACENT] + [FIXED] * len(read))
 
     def tile(rows: Value, columns: Value, *corners: Value) -> None:
         starts = list(corners)
         steps = loops.steps_in(k, "column_steps", len(streams))
-        for slot, number in enumerate(staged):
-            dtype, starts[number] = streams[number].dtype, k.scratch + slot * _STAGE_BYTES
-            assert dtype
-            _stage(k, dtype, corners[number], steps[number], (rows, columns), starts[number])
+        for slot, (number, stream) in enumerate(staged):
+            starts[number] = k.scratch + slot * _STAGE_BYTES
+            both = loops.steps_in(k, "row_steps", number + 1)[number], steps[number]
+            _stage(k, stream, corners[number], both, (rows, columns), starts[number])
         for places in loops.stepping(k, rows, starts, "staged_row_steps"):
             cursors = cursors_at(k, streams, places, steps)
             compute = RowFormulas(k, formulas, zip(read, cursors[written:]))
-            for four in along(k, columns, cursors, unroll=4 if is_cheap else 1):
+            left, unroll = columns, 4 if is_cheap else 1
+            if is_plain:
+                left, unroll = _move_bytes(k, columns, cursors, compute), 1
+            for four in along(k, left, cursors, unroll):
                 for cursor, lanes in zip(cursors, compute(four)):
                     cursor.store(four, lanes)
 
     loops.each_tile(k, [*map(k.array, range(written)), *loops.addresses(k, read, written)], tile)
+
+
+def _runs_down(row_step: int, column_step: int, size: int) -> bool:
+    """Whether an array's neighbours in memory lie in a column, and not in a row."""
+    return 0 < abs(row_step) <= 4 * size and abs(column_step) > max(abs(row_step), size)
 
 
 def _choose_tile(axes: list[Axis], sizes: Sequence[int]) -> tuple[Axis, Axis, int]:
@@ -83,11 +120,11 @@ def _choose_tile(axes: list[Axis], sizes: Sequence[int]) -> tuple[Axis, Axis, in
         axes.remove(longest)
         return columns, longest, _TILE // 16
     for number, size in enumerate(sizes):
-        for axis in axes:
-            if size and axis.steps[number] == size < abs(columns.steps[number]):
+        for axis in reversed(axes):
+            if _runs_down(axis.steps[number], columns.steps[number], size):
                 axes.remove(axis)
                 return axis, columns, _SQUARE if axis.size >= _SHORT_ROW else _TILE // 16
-    return loops.take_rows(axes, columns), columns, _TILE
+    return loops.take_rows(axes, columns), columns, _LONGEST_ROW
 
 
 @planner(kernels.Map)
@@ -102,16 +139,17 @@ def _plan_map(kernel: kernels.Map, outputs: Layouts, inputs: Layouts) -> Launch:
 
     row_steps, steps = list(rows.steps), list(columns.steps)
     staged = []
-    for number, size in enumerate(sizes):
+    for number, stream in enumerate(streams_of(arrays.dtypes, rows.steps)):
+        size = sizes[number]
         if (
             number >= written
             and width == _SQUARE
-            and 0 < row_steps[number] == size < abs(steps[number])
+            and _runs_down(row_steps[number], steps[number], size)
         ):
-            staged.append(number)
+            staged.append((number, stream))
             row_steps[number], steps[number] = _SQUARE * size, size
     width = min(width, columns.size)
-    height = min(rows.size, _SQUARE if staged else _TILE // width)
+    height = min(rows.size, _SQUARE if staged else max(_TILE // width, 1))
     streams = streams_of(arrays.dtypes, steps)
     slow = len(staged) + sum(mode == STRIDED for _, mode in streams)
     return _map(kernel.formulas, streams, tuple(staged)).bind(

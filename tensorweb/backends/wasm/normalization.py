@@ -1,6 +1,6 @@
 """Softmax and Normalize: a few passes over each span of elements while it is in the cache.
 
-Both decline spans that are not adjacent in memory, where reducing across them is quicker.
+Both decline rows that are not adjacent in memory, or short and many: reducing across is quicker.
 """
 
 from __future__ import annotations
@@ -15,11 +15,10 @@ from tensorweb.backends import kernels
 from tensorweb.backends.interface import Launch, Layouts
 from tensorweb.backends.wasm import folds, loops
 from tensorweb.backends.wasm.folds import State
-from tensorweb.backends.wasm.formulas import Formulas, formula_cost
+from tensorweb.backends.wasm.formulas import Formulas, formula_cost, tail_operands
 from tensorweb.backends.wasm.lanes import Lanes
 from tensorweb.backends.wasm.launch import Code, KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Operands
-from tensorweb.backends.wasm.reductions import tail_operands
 from tensorweb.backends.wasm.rows import (
     ADJACENT,
     Cursor,
@@ -36,6 +35,7 @@ from tensorweb.formula.exponential import log, quick_exp
 from tensorweb.formula.expression import Expr, cast, operand, sqrt, widen
 
 _LONGEST_SOFTMAX = 1 << 18  # elements, whose exponentials wait in scratch
+_SHORT, _MANY = 8, 4096  # elements in a row, and in all
 _UNIT_NANOSECONDS = 2_000
 
 
@@ -153,7 +153,7 @@ def _bind(
     arrays = Operands.of([source, output, *[layouts[1 + number] for number in tail_operands(tail)]])
     span, kept = loops.split_axes(source, arrays.strides, axes)
     streams = streams_of(arrays.dtypes, span[-1].steps)
-    if streams[0].mode != ADJACENT:
+    if streams[0].mode != ADJACENT or (span[-1].size < _SHORT and source.size > _MANY):
         return None
     columns = max(kept)
     kept.remove(columns)

@@ -15,7 +15,7 @@ from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.wasm import folds, loops
 from tensorweb.backends.wasm.casts import cast_lanes
 from tensorweb.backends.wasm.folds import Fold, State
-from tensorweb.backends.wasm.formulas import POSITION, formula_cost, operands_read
+from tensorweb.backends.wasm.formulas import POSITION, formula_cost, operands_read, tail_operands
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Axis, Operands
 from tensorweb.backends.wasm.rows import (
@@ -33,7 +33,7 @@ from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import MAX_RANK, layout_of
 from tensorweb.core.shapes import dense_strides, memory_order
 from tensorweb.core.storage import Array, view_of
-from tensorweb.formula.expression import Expr, operand
+from tensorweb.formula.expression import operand
 
 _STRIP = 1024  # outputs
 _TOTALS_BYTES = 8 * (_STRIP + 4)  # of their values, and again of their indices
@@ -41,11 +41,6 @@ _ROWS_AT_ONCE = 8  # across: few enough for the cache's ways, whatever their str
 _UNIT_NANOSECONDS = 4_000
 _WORTH_SPLITTING = 60_000  # nanoseconds in one unit
 _PARTS = 16
-
-
-def tail_operands(tail: Expr) -> list[int]:
-    """The numbers of a tail's operands besides the main result."""
-    return [number for number in operands_read(tail) if number]
 
 
 @generator

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache, lru_cache
 from struct import calcsize, pack
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ class Type:
         self.lane_bytes = calcsize(format)
         self.lanes = 16 // self.lane_bytes if lane else 1
         self.stored_as = "v128" if lane else name
+        self.opcode = cache(lambda op: OPCODES[self.instruction(op)])
         TYPES.setdefault(name, self)
 
     def __repr__(self) -> str:
@@ -57,19 +59,19 @@ F32X4, F64X2 = Type("f32x4", "f", F32), Type("f64x2", "d", F64)
 
 def _operator(op: str, swapped: bool = False) -> Callable[[Value, Operand], Value]:
     def apply(self: Value, other: Operand) -> Value:
-        other = self.builder.value(self.type, other)
-        return other.apply(op, self) if swapped else self.apply(op, other)
+        builder, kind = self.builder, self.type
+        code = (other if isinstance(other, Value) else builder.value(kind, other)).code
+        operands = code + self.code if swapped else self.code + code
+        return builder.keep(kind, operands + kind.opcode(op))
 
     return apply
 
 
 def _comparison(op: str) -> Callable[[Value, Operand], Value]:
     def compare(self: Value, other: Operand) -> Value:
-        kind = self.type
+        builder, kind = self.builder, self.type
         result = TYPES["i" + kind.name[1:]] if kind.is_vector else I32
-        return self.builder.op(
-            kind.instruction(op), self, self.builder.value(kind, other), result=result
-        )
+        return builder.keep(result, self.code + builder.value(kind, other).code + kind.opcode(op))
 
     return compare
 
@@ -116,9 +118,10 @@ class Value:
 
     def apply(self, op: str, *others: Operand) -> Value:
         """An operation of this type that gives this type, such as `sqrt` or `pmax`."""
-        builder, kind = self.builder, self.type
-        operands = [builder.value(kind, other) for other in others]
-        return builder.op(kind.instruction(op), self, *operands, result=kind)
+        builder, kind, code = self.builder, self.type, self.code
+        for other in others:
+            code += (other if isinstance(other, Value) else builder.value(kind, other)).code
+        return builder.keep(kind, code + kind.opcode(op))
 
     def view(self, type: Type) -> Value:
         """The same vector in other lanes, or the same integer with another signedness."""
@@ -129,22 +132,32 @@ class Value:
         return self.builder.op(f"{type.name}.splat", self, result=type)
 
     def lane(self, number: int) -> Value:
-        name = self.type.instruction("extract_lane")
-        return self.builder.op(name, self, result=self.type.lane, immediate=bytes([number]))
+        instruction = self.type.opcode("extract_lane") + bytes([number])
+        return self.builder.keep(self.type.lane, self.code + instruction)
 
     def with_lane(self, number: int, value: Value) -> Value:
-        name = self.type.instruction("replace_lane")
-        return self.builder.op(name, self, value, result=self.type, immediate=bytes([number]))
+        instruction = self.type.opcode("replace_lane") + bytes([number])
+        return self.builder.keep(self.type, self.code + value.code + instruction)
 
     def shuffle(self, other: Value, *lanes: int) -> Value:
         """Lanes picked from this vector and then the other. Their count gives their width."""
-        width = 16 // len(lanes)
-        picks = bytes([lane * width + byte for lane in lanes for byte in range(width)])
-        return self.builder.op("i8x16.shuffle", self, other, result=self.type, immediate=picks)
+        return self.builder.keep(self.type, self.code + other.code + _shuffle(lanes))
+
+
+@lru_cache(maxsize=256)
+def _shuffle(lanes: tuple[int, ...]) -> bytes:
+    width = 16 // len(lanes)
+    picks = [lane * width + byte for lane in lanes for byte in range(width)]
+    return OPCODES["i8x16.shuffle"] + bytes(picks)
 
 
 def _in_place(op: str) -> Callable[[Variable, Operand], Any]:
-    return lambda self, other: self.set(self.apply(op, other))
+    def update(self: Variable, other: Operand) -> Variable:
+        operand = self.builder.value(self.type, other)
+        self.builder.code += self.code + operand.code + self.type.opcode(op) + self.setter
+        return self
+
+    return update
 
 
 class Variable(Value):
