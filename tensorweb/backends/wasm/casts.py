@@ -114,7 +114,8 @@ def _convert(k: Builder, lanes: Lanes, source: DType, target: DType) -> Lanes:
         name, is_large = f"{kind.lane}.convert_i64_{sign}", exceeds(lanes, 31)
     else:
         name = f"i64.trunc_sat_{first.type.lane}_{'s' if target.is_signed else 'u'}"
-        is_large = any_lane([~(vector.apply("abs") < 2.0**31) for vector in lanes])
+        least = -(2.0**31) if target.is_signed else 0
+        is_large = any_lane([~((vector >= least) & (vector < 2.0**31)) for vector in lanes])
     return either(
         is_large,
         kind,

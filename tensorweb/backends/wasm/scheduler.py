@@ -33,7 +33,7 @@ RESERVED_BYTES = 1024
 BAD_INDEX_FOUND, WORKER_LOST = 1, 2  # values of STATUS
 
 _SPINS_BEFORE_SLEEP = 1 << 20  # under a millisecond, which spans the Python between launches
-_SPINS_BEFORE_LOST = 1 << 33  # several seconds
+_SPINS_BEFORE_LOST = 1 << 32  # several seconds
 _SPINS_PER_MICROSECOND = 1 << 16  # more patience for long launches: some 30 times their estimate
 
 
