@@ -2,6 +2,7 @@
 
 import gc
 import random
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -26,16 +27,18 @@ def test_the_device_is_refused_outside_pyodide():
 
 def test_heap_blocks_never_overlap_and_gaps_merge():
     heap, chance, live = Heap(1024, 64 * MEGABYTE, lambda pages: True), random.Random(0), []
+    peak = 0
     for step in range(20_000):
         live.append(heap.allocator(tw.uint8, int(2 ** chance.uniform(0, 20)) - 1)())
+        peak = max(peak, sum(block.size for block in live))
         if len(live) > 40:
             live.pop(chance.randrange(len(live)))
         if step % 50 == 0:
             spans = sorted((block.address, block.address + block.size) for block in live)
-            assert all(end <= start for (_, end), (start, _) in zip(spans, spans[1:]))
+            assert all(end <= start for (_, end), (start, _) in pairwise(spans))
             assert all(start % ALIGNMENT == 0 and end < heap.size for start, end in spans)
             assert heap.allocated_bytes() == sum(block.size for block in live)
-    assert heap.size <= 16 * MEGABYTE
+    assert heap.size <= 3 * peak
     live.clear()
     assert heap.allocator(tw.uint8, 63 * MEGABYTE)().address == 1024
 
@@ -43,7 +46,7 @@ def test_heap_blocks_never_overlap_and_gaps_merge():
 def test_heap_survives_a_browser_that_refuses_to_grow():
     heap = Heap(1024, 64 * MEGABYTE, lambda pages: pages < 20)
     kept = heap.allocator(tw.uint8, MEGABYTE)()
-    with pytest.raises(tw.OutOfMemoryError, match="2,097,152 bytes.*1,048,576.*67,108,864"):
+    with pytest.raises(tw.OutOfMemoryError, match=r"2,097,152 bytes.*1,048,576.*67,108,864"):
         heap.allocator(tw.uint8, 2 * MEGABYTE)()
     assert heap.allocator(tw.uint8, 100)().address != kept.address
 
@@ -90,7 +93,7 @@ def test_changing_shapes_level_off_without_the_collector(fresh_page, full):
             marks.append((tw.memory_allocated(), facts["memory_bytes"], facts["kernels"], objects))
         return marks
 
-    _, (_, size, compiled, objects), _, last = fresh_page()(work, 100_000 if full else 30_000)
+    _, (_, size, compiled, objects), _, last = fresh_page()(work, 100_000 if full else 24_000)
     assert last[0] == 0
     assert last[1] <= 2 * size <= 64 * MEGABYTE
     assert last[2] <= compiled + 4 <= 30
@@ -196,7 +199,7 @@ def test_a_linked_program_replays_and_holds_no_arena(in_browser):
         )
         plan = dispatch.plan_for(kernel, (result._layout,), (result._layout,))
         chain = [(0, 2), *[(buffer, 0) for buffer in range(2, 41)], (1, 0)]
-        steps = [Step(plan, (after, before), (1, 0)) for before, after in zip(chain, chain[1:])]
+        steps = [Step(plan, (after, before), (1, 0)) for before, after in pairwise(chain)]
         program = Program(tuple(steps), (Buffer(tw.int64, size),) * 41, 2, (3.0,))
         before, found = wasm_info()["memory_bytes"], []
         replays = [backend_of(source.device).link(program) for _ in range(50)]

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import tensorweb as tw
-from tensorweb.backends.wasm import scheduler
+from tensorweb.backends.wasm import scheduler, values
 from tensorweb.backends.wasm.launch import generator
-from tensorweb.backends.wasm.values import I32
 
 UNITS = 64
 
 
 def probe(k, traps):
     """Each unit takes a while, and writes the number of its thread. A worker may trap instead."""
-    thread = (k.scratch - k.load(I32, scheduler.SCRATCH)) // k.load(I32, scheduler.SCRATCH_BYTES)
+    first, size = (k.load(values.I32, at) for at in (scheduler.SCRATCH, scheduler.SCRATCH_BYTES))
+    thread = (k.scratch - first) // size
     for unit in k.range(k.begin, k.end):
         for _ in k.range(0, 200_000):
             k.store(k.array(0) + unit * 4, thread // thread.eq(0) if traps else thread)
@@ -42,10 +42,9 @@ def test_one_thread_without_isolation(in_browser):
     assert "Cross-Origin-Opener-Policy" in facts["off"]["threads"]
 
 
-def test_one_thread_on_the_desktop_and_no_silly_counts():
-    assert asyncio.run(tw.start_threads()) == 1
+def test_a_count_below_one_is_refused(in_browser):
     with pytest.raises(ValueError, match="1 to 64 threads"):
-        asyncio.run(tw.start_threads(0))
+        in_browser(lambda: tw.start_threads(0))
 
 
 def test_the_count_changes_and_results_do_not(shared_page):

@@ -1,4 +1,4 @@
-"""Running sums, products, extremes and winners in registers, and their loops over a span of axes."""
+"""Running sums, products, extremes and winners in registers, and their loops over some axes."""
 
 from __future__ import annotations
 

@@ -110,10 +110,9 @@ class Machine:
         self.engine.stopWorkers()
 
     def failure(self) -> Exception:
-        """The error of the launch that has just given a status, which this clears."""
+        """The error of the launch that has just given a status."""
         report = bytearray(16)
         self.read(scheduler.STATUS, report)
-        self.write(scheduler.STATUS, words(0))
         status, size, index = unpack("iiq", report)
         if status == scheduler.BAD_INDEX_FOUND:
             return index_error(size, index)

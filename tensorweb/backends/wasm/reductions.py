@@ -51,7 +51,7 @@ def _reduce(
     results: tuple[Stream, ...],
     across: bool,
 ) -> None:
-    """The sources are what `before` reads, then any index. The results are the output and tail's."""
+    """Sources are what `before` reads, then any index. Results are the output and the tail's."""
     combine, dtype, read = kernel.combine, kernel.before.dtype, operands_read(kernel.before)
     is_arg = combine.startswith("arg")
     unroll = 1 if formula_cost(kernel.before) > 0.4 else 2 if is_arg or dtype.itemsize == 8 else 4

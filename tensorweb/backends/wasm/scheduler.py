@@ -93,6 +93,7 @@ def scheduler_module(shared: bool) -> bytes:
 
     @k.function(I32, export="run")
     def run(block: Value) -> Value:
+        k.store(STATUS, k.value(I32, 0))
         chunks = (k.load(U32, block, UNITS) - 1) // k.load(U32, block, GRAIN) + 1
         with k.when(k.select(k.load(I32, _EMPLOYED), k.load(I32, block, SHARED_COST), 0)):
             share(block, chunks)
