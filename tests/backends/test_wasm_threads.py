@@ -13,19 +13,22 @@ from tensorweb.backends.wasm.launch import generator
 UNITS = 64
 
 
-def probe(k, traps):
-    """Each unit takes a while, and writes the number of its thread. A worker may trap instead."""
+def probe(k, fault):
+    """Each unit takes a while, and writes the number of its thread. Workers may trap or stall."""
     first, size = (k.load(values.I32, at) for at in (scheduler.SCRATCH, scheduler.SCRATCH_BYTES))
     thread = (k.scratch - first) // size
+    if fault == "stall":
+        with k.loop(lambda: thread):
+            pass
     for unit in k.range(k.begin, k.end):
         for _ in k.range(0, 200_000):
-            k.store(k.array(0) + unit * 4, thread // thread.eq(0) if traps else thread)
+            k.store(k.array(0) + unit * 4, thread // thread.eq(0) if fault else thread)
 
 
-def threads_seen(wanted, seconds=20, traps=False):
+def threads_seen(wanted, seconds=20, fault=None):
     """Launch until so many threads have taken part. A busy machine may keep a worker waiting."""
     owners, seen, end = tw.zeros(UNITS, dtype=tw.int32), set(), time.monotonic() + seconds
-    code = generator(probe)(traps)
+    code = generator(probe)(fault)
     launch = code.bind((owners._layout,), units=UNITS, cost=100_000, scratch=64)
     while len(seen) < wanted and time.monotonic() < end:
         launch(owners)
@@ -69,22 +72,15 @@ def test_a_worker_that_fails_gives_an_error(fresh_page):
     page = fresh_page(isolated=True, threads=2, worker=True, strict_csp=True)
     assert page(threads_seen, 2) == [0, 1]
     with pytest.raises(RuntimeError, match="worker thread died"):
-        page(threads_seen, 2, traps=True)
+        page(threads_seen, 2, fault="trap")
     total, facts = page(lambda: (tw.ones(1_000_000).sum().item(), tw.info()["wasm"]))
     assert (total, facts["threads"]) == (1_000_000, 1)
     assert "died" in facts["off"]["threads"]
 
 
 @pytest.mark.full
-def test_a_worker_that_is_killed_gives_no_hang(fresh_page):
-    def work():
-        from tensorweb.backends.wasm.machine import machine
-
-        machine().engine.stopWorkers()  # the browser takes a moment, and strikes in mid-chunk
-        try:
-            threads_seen(3, seconds=5)
-        except tw.DeviceError as error:
-            assert "worker thread died" in str(error)
-        return threads_seen(2, seconds=0.2)
-
-    assert fresh_page(isolated=True, threads=2)(work) == [0]
+def test_a_worker_that_never_finishes_gives_no_hang(fresh_page):
+    page = fresh_page(isolated=True, threads=2)
+    with pytest.raises(RuntimeError, match="worker thread died"):
+        page(threads_seen, 2, fault="stall")
+    assert page(threads_seen, 2, seconds=0.2) == [0]

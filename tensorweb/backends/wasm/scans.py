@@ -50,7 +50,7 @@ def _scan(k: KernelBuilder, combine: str, streams: tuple[Stream, ...], across: b
             cursors = cursors_at(k, streams, places, loops.steps_in(k, "row_steps", 2))
             total = k.variable(start, kind.lane)
             for four in along(k, length, cursors):
-                _, *running = accumulate(elements(read(cursors, four)), joined, initial=total)
+                _, *running = accumulate([total, *elements(read(cursors, four))], joined)
                 total.set(running[-1])
                 write(cursors, four, from_elements(kind, running))
 
