@@ -8,6 +8,7 @@ from tensorweb import autograd, ops
 from tensorweb.autograd.mode import (
     enable_grad,
     inference_mode,
+    is_anomaly_enabled,
     is_grad_enabled,
     no_grad,
     set_grad_enabled,

@@ -1,15 +1,16 @@
 """Reverse-mode differentiation. It records and runs gradient rules, and knows no operation."""
 
-from tensorweb.autograd.engine import backward, grad
-from tensorweb.autograd.function import Function
-from tensorweb.autograd.mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from tensorweb.core.names import offer
 
-__all__ = [
-    "Function",
-    "backward",
-    "enable_grad",
-    "grad",
-    "inference_mode",
-    "no_grad",
-    "set_grad_enabled",
-]
+__getattr__ = offer(
+    globals(),
+    {
+        "checks": "gradcheck gradgradcheck",
+        "engine": "backward grad",
+        "function": "Function",
+        "functional": "",
+        "mode": "detect_anomaly enable_grad inference_mode no_grad set_detect_anomaly "
+        "set_grad_enabled",
+        "variable": "Variable",
+    },
+)

@@ -8,7 +8,7 @@ from sys import getrefcount
 from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
-from tensorweb.autograd.mode import is_grad_enabled, set_grad_enabled
+from tensorweb.autograd.mode import is_anomaly_enabled, is_grad_enabled, set_grad_enabled
 from tensorweb.autograd.tape import Edge, Node, Partial
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
@@ -132,6 +132,7 @@ def _propagate(
     found: dict[Edge, Tensor] = {}
     pending: dict[Node, list[Tensor]] = {}
     latest_first: list[tuple[int, Node]] = []
+    detects_anomalies = is_anomaly_enabled()
 
     def is_needed(edge: Edge) -> bool:
         if edge is None or useful is None:
@@ -152,14 +153,16 @@ def _propagate(
 
     def visit(node: Node, grads: list[Tensor]) -> None:
         if node.hooks or node.retained or wanted:
-            for slot, grad in enumerate(grads):
-                if grad is not None:
-                    grads[slot] = _arrive(node, slot, grad)
+            for slot in range(len(grads)):
+                if grads[slot] is not None:
+                    grads[slot] = _arrive(node, slot, grads[slot])
                     if (node, slot) in wanted:
                         found[node, slot] = grads[slot]
         if useful is None or node in useful:
             needed = [is_needed(edge) for edge in node.edges]
             results = node.differentiate(grads, needed)
+            if detects_anomalies:
+                _refuse_nan(node, results)
             for edge, result, is_wanted in zip(node.edges, results, needed, strict=True):
                 if is_wanted and result is not None:
                     send(edge, result)
@@ -176,6 +179,15 @@ def _propagate(
         if type(edge) is not tuple and edge._hooks:
             found[edge] = _run_hooks(edge._hooks, found[edge])
     return found
+
+
+def _refuse_nan(node: Node, results: Sequence[Tensor]) -> None:
+    for number, result in enumerate(results):
+        values = result.values if type(result) is Partial else result
+        if values is not None and values.isnan().any():
+            raise RuntimeError(
+                f"Function '{node.name()}' returned nan values in its {number}th output."
+            )
 
 
 def _arrive(node: Node, slot: int, grad: Tensor) -> Tensor:

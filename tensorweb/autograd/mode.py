@@ -9,8 +9,10 @@ from types import GeneratorType
 from typing import Any
 
 _enabled = ContextVar("grad_enabled", default=True)
+_anomalies = ContextVar("anomaly_detection", default=False)
 
 is_grad_enabled = _enabled.get
+is_anomaly_enabled = _anomalies.get
 
 
 class _GradMode:
@@ -94,3 +96,24 @@ class set_grad_enabled(_GradMode):
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self.__exit__()
         return super().__call__(function)
+
+
+class detect_anomaly:
+    """Within a `with` block, make backward name the first operation whose gradient has a NaN."""
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self.mode, self.outer = check_nan, _anomalies.get()
+
+    def __enter__(self) -> None:
+        _anomalies.set(self.mode)
+
+    def __exit__(self, *error: object) -> None:
+        _anomalies.set(self.outer)
+
+
+class set_detect_anomaly(detect_anomaly):
+    """Turn that check on or off at once. As a context manager, restore it afterwards."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        super().__init__(mode and check_nan)
+        self.__enter__()

@@ -27,6 +27,7 @@ Edge = Any
 Result = TypeVar("Result", bound="Variable")
 
 _sequence = count()
+_dying: list[dict[str, Any]] = []
 
 
 class Saved:
@@ -87,6 +88,16 @@ class Node:
         self.results = results
         # Every consumer of a node is made after it, so these numbers give an order for backward.
         self.sequence = next(_sequence)
+
+    def __del__(self, dying: list[dict[str, Any]] = _dying) -> None:
+        # Each node would free the one before it, and a long chain overflow a browser's stack.
+        dying.append(self.__dict__)
+        if len(dying) == 1:
+            try:
+                for fields in dying:  # which grows as earlier nodes die
+                    fields.clear()
+            finally:
+                dying.clear()
 
     def name(self) -> str:
         return self.title

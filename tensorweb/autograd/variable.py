@@ -27,6 +27,10 @@ class Variable(Array):
     _base_history: History | None = None  # the base's history when this view's was made
     _silent = False  # a write through this tensor leaves the version as it is
 
+    def __new__(cls, data: Variable, requires_grad: bool = False) -> Any:
+        """`autograd.Variable(tensor)` is a new leaf on the tensor's memory."""
+        return data.detach().requires_grad_(requires_grad)
+
     def detach(self) -> Self:
         raise NotImplementedError
 

@@ -1,6 +1,6 @@
 """Ready-made networks. They start with random weights; the image models load timm's files."""
 
-from tensorweb.nn.names import offer
+from tensorweb.core.names import offer
 
 __getattr__ = offer(
     globals(),

@@ -1,7 +1,7 @@
 """Layers, losses and the Module that holds them, under PyTorch's names."""
 
+from tensorweb.core.names import offer
 from tensorweb.nn import modules
-from tensorweb.nn.names import offer
 
 __getattr__ = offer(
     globals(),

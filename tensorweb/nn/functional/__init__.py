@@ -1,6 +1,6 @@
 """The operations of neural networks as functions, by family."""
 
-from tensorweb.nn.names import in_each_rank, offer
+from tensorweb.core.names import in_each_rank, offer
 
 __getattr__ = offer(
     globals(),

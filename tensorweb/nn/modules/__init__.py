@@ -1,6 +1,6 @@
 """The subclasses of Module, in files that have the names of PyTorch's."""
 
-from tensorweb.nn.names import in_each_rank, offer
+from tensorweb.core.names import in_each_rank, offer
 
 __getattr__ = offer(
     globals(),
