@@ -38,6 +38,37 @@ uvec4 collect(usampler2D source, ivec2 rows, ivec4 at) {
                pick(source, rows, at.z), pick(source, rows, at.w));
 }
 
+// `collect` for four neighbours.
+vec4 straddle(sampler2D source, ivec2 rows, ivec4 at) {
+  vec4 a = fetch(source, rows, at.x >> 2), b = fetch(source, rows, at.w >> 2);
+  vec4 front = choose(bvec4(at.x & 2), vec4(a.zw, b.xy), a);
+  return choose(bvec4(at.x & 1), vec4(front.yzw, b[at.w & 3]), front);
+}
+ivec4 straddle(isampler2D source, ivec2 rows, ivec4 at) {
+  ivec4 a = fetch(source, rows, at.x >> 2), b = fetch(source, rows, at.w >> 2);
+  ivec4 front = choose(bvec4(at.x & 2), ivec4(a.zw, b.xy), a);
+  return choose(bvec4(at.x & 1), ivec4(front.yzw, b[at.w & 3]), front);
+}
+uvec4 straddle(usampler2D source, ivec2 rows, ivec4 at) {
+  uvec4 a = fetch(source, rows, at.x >> 2), b = fetch(source, rows, at.w >> 2);
+  uvec4 front = choose(bvec4(at.x & 2), uvec4(a.zw, b.xy), a);
+  return choose(bvec4(at.x & 1), uvec4(front.yzw, b[at.w & 3]), front);
+}
+
+// `collect` for elements that are each the first or the last of the four.
+vec4 collect_two(sampler2D source, ivec2 rows, ivec4 at) {
+  return choose(equal(at, at.xxxx),
+                vec4(pick(source, rows, at.x)), vec4(pick(source, rows, at.w)));
+}
+ivec4 collect_two(isampler2D source, ivec2 rows, ivec4 at) {
+  return choose(equal(at, at.xxxx),
+                ivec4(pick(source, rows, at.x)), ivec4(pick(source, rows, at.w)));
+}
+uvec4 collect_two(usampler2D source, ivec2 rows, ivec4 at) {
+  return choose(equal(at, at.xxxx),
+                uvec4(pick(source, rows, at.x)), uvec4(pick(source, rows, at.w)));
+}
+
 // A texel holds two 64-bit integers, low word first, so four of them take two texels.
 Long fetch_long(usampler2D source, ivec2 rows, int group) {
   uvec4 a = fetch(source, rows, 2 * group), b = fetch(source, rows, 2 * group + 1);

@@ -1,5 +1,8 @@
 // The primitives of formulas on 32-bit values, where GLSL has none or leaves the result undefined.
 
+vec4 choose(bvec4 condition, vec4 a, vec4 b) {
+  return mix(b, a, condition);
+}
 ivec4 choose(bvec4 condition, ivec4 a, ivec4 b) {
   return b ^ ((a ^ b) & -ivec4(condition));
 }

@@ -10,7 +10,7 @@
     ivec4 at = start + index;
     at = choose(lessThan(at, head_end), at, at - head_end + tail_start);
     bvec4 is_due = lessThan(ivec4(index), count);
-    COMBINE;
+    COMBINE
   }
   start = head_end >> BITS;
   end = tail_start >> BITS;

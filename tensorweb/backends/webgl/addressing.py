@@ -13,6 +13,8 @@ from tensorweb.core.shapes import Shape, dense_strides, merge_axes
 
 # How four elements lie, by the function that reads them: as one texel, all the same, or anyhow.
 TEXEL, SAME, APART = "fetch", "pick", "collect"
+# Ways of lying apart that take two fetches: in a row across two texels, or as two distinct ones.
+STRADDLING, TWO = "straddle", "collect_two"
 
 
 class Reader(NamedTuple):
@@ -24,20 +26,21 @@ class Reader(NamedTuple):
     place: str  # of the first element, as an int; unused if they are APART
     places: str  # of all four, as an ivec4
     is_here: bool = False  # whether their texel has the fragment's own column and row
+    shortcut: str = APART  # for elements that are APART
 
     def load(self, plus: str = "") -> str:
         """The elements, or those a distance on. That is an int made of the `steps` of `locate`."""
         if self.sampler is None or self.access == APART:
-            return self.load_apart(plus)
+            return self.load_apart(plus, self.shortcut if self.dtype.itemsize < 8 else APART)
         if self.is_here and not plus:
             return f"{type_of(self.dtype)}(texelFetch({self.sampler.split(',')[0]}, here, 0))"
         place = f"{self.place} + {plus}" if plus else self.place
         return self._read(self.access, f"({place}) >> 2" if self.access == TEXEL else place)
 
-    def load_apart(self, plus: str) -> str:
+    def load_apart(self, plus: str, function: str = APART) -> str:
         """Like `load`, where the distance may be an ivec4 of any values."""
         places = f"{self.places} + {plus}" if plus else self.places
-        return places if self.sampler is None else self._read(APART, places)
+        return places if self.sampler is None else self._read(function, places)
 
     def _read(self, function: str, place: str) -> str:
         if self.dtype.itemsize == 8:
@@ -80,7 +83,9 @@ def reader_at(
     if lane_step == 1 and not any(step % 4 for step in (view.offset, *steps)):
         return Reader(view.dtype, sampler, TEXEL, place, f"{place} + LANES")
     places = shader.let("ivec4", f"{place} + LANES * {shader.uniform(lane_step)}")
-    return Reader(view.dtype, sampler, APART, place, places)
+    return Reader(
+        view.dtype, sampler, APART, place, places, shortcut=STRADDLING if lane_step == 1 else APART
+    )
 
 
 def locate(
@@ -115,9 +120,26 @@ def locate(
             place = distance(shader, at, strides)
             readers.append(reader_at(shader, view, place, strides[-1], (*strides[:-1], *later)))
         else:
-            at = at or coordinates(shader, f"{first} + LANES", shape, "ivec4")
-            readers.append(reader_at(shader, view, distance(shader, at, strides), None))
+            at = at or _lane_coordinates(shader, first, shape)
+            reader = reader_at(shader, view, distance(shader, at, strides), None)
+            is_two = not strides[-1] and shape[-1] >= 3
+            readers.append(reader._replace(shortcut=TWO) if is_two else reader)
     return readers
+
+
+def _lane_coordinates(shader: Shader, first: str, shape: Shape) -> list[str]:
+    """The coordinates of four elements, as ivec4. In rows of three or more, they span at most two
+    rows, which saves half of the divisions.
+    """
+    if shape[-1] < 3:
+        return coordinates(shader, f"{first} + LANES", shape, "ivec4")
+    length = shader.uniform(shape[-1])
+    row = shader.let("int", f"{first} / {length}")
+    columns = shader.let("ivec4", f"{first} - {row} * {length} + LANES")
+    wraps = shader.let("ivec4", f"ivec4(greaterThanEqual({columns}, ivec4({length})))")
+    rows = zip(*[coordinates(shader, f"{row} + {n}", shape[:-1]) for n in (0, 1)], strict=True)
+    outer = [shader.let("ivec4", f"{own} + {wraps} * ({next} - {own})") for own, next in rows]
+    return [*outer, shader.let("ivec4", f"{columns} - {wraps} * {length}")]
 
 
 def _mirrors(shader: Shader, view: View) -> bool:

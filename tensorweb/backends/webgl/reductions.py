@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from math import prod
 
 from tensorweb.backends import kernels
-from tensorweb.backends.webgl.addressing import coordinates, distance, locate
+from tensorweb.backends.webgl.addressing import TEXEL, Reader, coordinates, distance, locate
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import computed, emit_map, operands_of, with_position
 from tensorweb.backends.webgl.routine import Routine, Scalars
@@ -44,6 +44,16 @@ _PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
 def combined(combine: str, dtype: DType) -> Expr:
     """The formula that combines operands 0 and 1."""
     return apply(_PRIMITIVES[combine], operand(0, dtype), operand(1, dtype))
+
+
+def accumulation(
+    shader: Shader, combine: str, dtype: DType, total: str, term: str, mask: str | None = None
+) -> str:
+    """A statement that combines a term into the variable `total`, in the lanes of a bvec4 mask."""
+    formula = combined(combine, dtype)
+    if mask:
+        formula = where(operand(2, dtypes.bool_), formula, operand(0, dtype))
+    return f"{total} = {shader.apply(formula, [total, term, mask or ''])};"
 
 
 def emit_reduce(
@@ -142,12 +152,16 @@ def _fold(
     views = [main[number] for number in numbers]
     lengths, steps = merge_axes(main[0].shape[rank:], *[view.strides[rank:] for view in views])
     views = [view.along(range(rank)) for view in views]
-    by_lanes = output.size <= _MOST_LANE_OUTPUTS and _suits_lanes(views, lengths, steps)
+    # Where neighbours along the reduced axis share a texel, each lane folds every fourth one. A
+    # ragged row is read from the start of its first texel, and what lies outside it is left out.
+    runs, row = _runs(views, steps), lengths[-1] if lengths else 1
+    is_ragged = row % 4 or not all(runs.values())
+    can_read = row >= 16 and sum(bool(step[-1]) for step in steps) == 1 if is_ragged else True
+    by_lanes = runs and can_read and prod(lengths) >= 32 and output.size <= _MOST_LANE_OUTPUTS
     if by_lanes:
-        # Neighbours along the reduced axis share a texel, so each lane folds every fourth one.
         pairs = zip(views, steps, strict=True)
         views = [v.restrided((*v.shape, 4), (*v.strides, step[-1])) for v, step in pairs]
-        lengths = (*lengths[:-1], lengths[-1] // 4)
+        lengths = (*lengths[:-1], divide_up(row + 3, 4) if is_ragged else row // 4)
         steps = [(*step[:-1], 4 * step[-1]) for step in steps]
 
     length, groups = prod(lengths), output.size if by_lanes else divide_up(output.size, 4)
@@ -168,12 +182,16 @@ def _fold(
     total = shader.let(type_of(dtype), literal(identity, dtype))
     with shader.scope(f"for (int index = {start}; index < {end}; index++)"):
         at = coordinates(shader, "index", lengths)
-        operands = {
-            number: reader.load(distance(shader, at, step))
-            for number, reader, step in zip(numbers, readers, steps, strict=True)
-        }
-        term = shader.apply(kernel.before, operands)
-        shader.line(f"{total} = {shader.apply(combined(kernel.combine, dtype), [total, term])};")
+        distances = [distance(shader, at, step) for step in steps]
+        is_inside = None
+        if by_lanes and is_ragged:
+            (run,) = runs
+            readers[run] = readers[run]._replace(access=TEXEL)
+            column = f"4 * {at[-1]} + LANES - (({readers[run].place} + {distances[run]}) & 3)"
+            is_inside = f"lessThan(uvec4({column}), uvec4({shader.uniform(row)}))"
+        values = map(Reader.load, readers, distances)
+        term = shader.apply(kernel.before, dict(zip(numbers, values, strict=True)))
+        shader.line(accumulation(shader, kernel.combine, dtype, total, term, is_inside))
     shader.store(0, apply_tail(shader, kernel.tail, total, rest) if is_last else total)
     shader.draw(fetches=4 * stretch * len(views))
 
@@ -184,21 +202,19 @@ def _fold(
         _fold(routine, kernel._replace(before=operand(0, dtype)), output, [partial], rest, scalars)
 
 
-def _suits_lanes(
-    views: Sequence[View], lengths: Sequence[int], steps: Sequence[Sequence[int]]
-) -> bool:
-    """Whether the last reduced axis runs through whole texels, far enough to pay for a stage."""
-    if prod(lengths) < 32 or lengths[-1] % 4:
-        return False
-    runs = [
-        step[-1] == 1
-        and not any(
-            value % 4 for value in (view.offset, *step[:-1], *view.spread(view.shape).strides)
-        )
-        for view, step in zip(views, steps, strict=True)
-        if view.block and step[-1]
-    ]
-    return bool(runs) and all(runs)
+def _runs(views: Sequence[View], steps: Sequence[Sequence[int]]) -> dict[int, bool]:
+    """For each texture that moves along the last reduced axis, whether its rows start at texels.
+
+    It is empty unless they all move there one element at a time.
+    """
+    moving = [n for n, step in enumerate(steps) if views[n].block and step and step[-1]]
+    if any(steps[n][-1] != 1 for n in moving):
+        return {}
+    starts = {
+        n: (views[n].offset, *steps[n][:-1], *views[n].spread(views[n].shape).strides)
+        for n in moving
+    }
+    return {n: not any(value % 4 for value in values) for n, values in starts.items()}
 
 
 def apply_tail(shader: Shader, tail: Expr, result: str, rest: Sequence[View]) -> str:

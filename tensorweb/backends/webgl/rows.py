@@ -10,13 +10,13 @@ from tensorweb.backends.webgl.addressing import locate
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.gather import take
 from tensorweb.backends.webgl.maps import computed, emit_map
-from tensorweb.backends.webgl.reductions import combined, reduced
+from tensorweb.backends.webgl.reductions import accumulation, reduced
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.sorting import sorted_rows
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.backends.webgl.writes import whole
-from tensorweb.core.dtypes import bool_, float32, int32, uint32
+from tensorweb.core.dtypes import float32, int32, uint32
 from tensorweb.formula.exponential import log, quick_exp
 from tensorweb.formula.expression import (
     Expr,
@@ -87,7 +87,6 @@ def emit_scan(
     """Each round combines a few elements that lie ever further apart, so the rounds are few."""
     (source,), axis, dtype = inputs, kernel.axis, output.dtype.compute
     identity = literal(kernels.identity_of(kernel.combine, dtype).value, dtype)
-    added = where(operand(2, bool_), combined(kernel.combine, dtype), operand(0, dtype))
     with whole(routine, [output]) as (drawn,):
         gap, order = 1, drawn.order
         while source is not drawn:
@@ -106,7 +105,7 @@ def emit_scan(
                 exists = (
                     f"greaterThanEqual({positions.load()}, ivec4(back * {shader.uniform(gap)}))"
                 )
-                shader.line(f"{total} = {shader.apply(added, [total, value, exists])};")
+                shader.line(accumulation(shader, kernel.combine, dtype, total, value, exists))
             shader.store(0, shader.apply(cast(operand(0, dtype), target.dtype), [total]))
             shader.draw(fetches=4 * _SCAN_RADIX)
             source, gap = target, gap * _SCAN_RADIX

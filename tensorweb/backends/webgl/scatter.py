@@ -17,7 +17,7 @@ from tensorweb.backends.webgl.context import FAULT
 from tensorweb.backends.webgl.formulas import type_of
 from tensorweb.backends.webgl.gather import checked_places, take
 from tensorweb.backends.webgl.maps import computed, copied
-from tensorweb.backends.webgl.reductions import combined, emit_reduce, reduced
+from tensorweb.backends.webgl.reductions import accumulation, combined, emit_reduce, reduced
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.sorting import run_starts, sorted_rows
@@ -154,7 +154,6 @@ class _Scatter:
         bounds = [view.spread(target.shape, range(self.rows.stop)) for view in (starts, ends)]
         views = [target, *bounds, *map(self._facing_target, levels)]
         steps = [level.strides[self.rival_axis] for level in levels]
-        added = where(operand(2, dtypes.bool_), combined(self.combine, dtype), operand(0, dtype))
         with whole(self.routine, [target]) as (drawn,):
             shader = Shader(self.routine, [drawn.memory])
             views = [view.along(drawn.order) for view in views]
@@ -171,7 +170,7 @@ class _Scatter:
                 shader.include(
                     "run_ends.glsl",
                     BITS=30 if reader is readers[-1] else _LEVEL_BITS,
-                    COMBINE=f"{total} = {shader.apply(added, [total, value, 'is_due'])}",
+                    COMBINE=accumulation(shader, self.combine, dtype, total, value, "is_due"),
                 )
             shader.store(0, shader.apply(cast(operand(0, dtype), target.dtype), [total]))
             shader.draw(fetches=len(levels) << _LEVEL_BITS)
