@@ -50,9 +50,10 @@ def _follow(view: Layout, start: int, old: Layout, new: Layout) -> tuple[Layout,
         strides.append(sign * in_new(abs(stride)))
     if any(low < 0 or high >= size for low, high, size in zip(lowest, highest, sizes, strict=True)):
         return None
-    # An axis of size 1 may have any stride. Back ends know best the one that a dense view has.
+    # An axis of size 1 may have any stride, but 0 can mean that it repeats. The others get the one
+    # that they would have in a dense view.
     for axis in reversed(range(view.rank)):
-        if view.shape[axis] == 1:
-            inner = axis + 1
-            strides[axis] = abs(strides[inner]) * view.shape[inner] if inner < view.rank else 1
+        if view.shape[axis] == 1 and view.strides[axis]:
+            inner = zip(strides[axis + 1 :], view.shape[axis + 1 :], strict=True)
+            strides[axis] = max((abs(step) * size for step, size in inner), default=1) or 1
     return new.restrided(view.shape, strides), in_new(start)

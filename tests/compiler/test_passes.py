@@ -37,8 +37,8 @@ def fusions(device):
 
         layers = [nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(inplace=True)]
         block = nn.Sequential(*layers, nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8)).eval()
-        residual = kernels_of(lambda x: (block(x) + x).relu(), tw.randn(1, 8, 6, 6))
-        assert residual == {"Convolution": 2}
+        residual = kernels_of(lambda x: (block(x) + x).relu().sum((2, 3)), tw.randn(1, 8, 6, 6))
+        assert residual == {"Convolution": 2, "Reduce": 1}
 
 
 @pytest.mark.parametrize("device", ["wasm", "webgl"])
