@@ -74,6 +74,13 @@ _LAZY: dict[str, str] = {
     "start_threads": "backends.wasm.threads:start_threads",
     "to_canvas": "media:to_canvas",
 }
+_LAZY |= {
+    name: f"nn.functional:{name}"
+    for name in """adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d
+        conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity dropout group_norm
+        hardshrink layer_norm max_pool1d max_pool2d max_pool3d pairwise_distance pixel_shuffle
+        pixel_unshuffle prelu relu_ rms_norm rrelu selu threshold""".split()  # noqa: SIM905
+}
 
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})

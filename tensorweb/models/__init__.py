@@ -4,5 +4,9 @@ from tensorweb.core.names import offer
 
 __getattr__ = offer(
     globals(),
-    {"mobilenet": "MobileNetV2 mobilenet_v2", "resnet": "ResNet resnet18 resnet34 resnet50"},
+    {
+        "gpt": "GPT",
+        "mobilenet": "MobileNetV2 mobilenet_v2",
+        "resnet": "ResNet resnet18 resnet34 resnet50",
+    },
 )

@@ -41,14 +41,6 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1)
 
 
-def identity_affine(weight: Tensor | None, bias: Tensor | None) -> None:
-    """Make a normalisation layer's optional weight and bias change nothing."""
-    if weight is not None:
-        ones_(weight)
-    if bias is not None:
-        zeros_(bias)
-
-
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> Tensor:
     _values(tensor).uniform_(a, b, generator=generator)
     return tensor

@@ -17,7 +17,7 @@ from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.tensor import Tensor
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @function(
@@ -25,7 +25,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
     None,
     None,
 )
-def _limited(x: Expr, low: Expr, high: Expr) -> Expr:
+def limited(x: Expr, low: Expr, high: Expr) -> Expr:
     """A clamp whose gradient is 0 at the bounds themselves."""
     return clamp(x, low, high)
 
@@ -52,15 +52,15 @@ def _exponential_unit(x: Expr, alpha: Expr, scale: Expr, rate: Expr) -> Expr:
 
 
 def _ramp(x: Expr) -> Expr:
-    return _limited(x + 3, 0, 6) * (1 / 6)
+    return limited(x + 3, 0, 6) * (1 / 6)
 
 
 def _shrunk(x: Expr, lambd: Expr) -> Expr:
     return where(x > lambd, x - lambd, where(x < -lambd, x + lambd, x * 0))
 
 
-_relu6 = Pointwise("Hardtanh", lambda x: _limited(x, 0, 6), reuses_result=True)
-_hardtanh = Pointwise("Hardtanh", _limited, reuses_result=True)
+_relu6 = Pointwise("Hardtanh", lambda x: limited(x, 0, 6), reuses_result=True)
+_hardtanh = Pointwise("Hardtanh", limited, reuses_result=True)
 _threshold = Pointwise("Threshold", lambda x, limit, value: where(x <= limit, value, x))
 _leaky_relu = Pointwise("LeakyRelu", lambda x, slope: where(x > 0, x, x * slope), only_floating)
 _elu = Pointwise("Elu", _exponential_unit, only_floating)
@@ -142,7 +142,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _elu(input, _SELU_ALPHA, _SELU_SCALE, 1, into=input if inplace else None)
+    return _elu(input, SELU_ALPHA, SELU_SCALE, 1, into=input if inplace else None)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:

@@ -24,7 +24,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
             f"do not fit a weight of shape {list(weight.shape)}"
         )
     halves = linear(input2, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
-    result = (halves * input1.unsqueeze(-2)).sum(-1)
+    result = (halves * input1.unsqueeze(-2)).sum(-1, dtype=halves.dtype)
     return result if bias is None else result + bias
 
 

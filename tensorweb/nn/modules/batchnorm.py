@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from tensorweb.core import dtypes
-from tensorweb.nn import init
 from tensorweb.nn.functional.norms import batch_norm, instance_norm
-from tensorweb.nn.modules.module import Module
-from tensorweb.nn.parameter import new_parameter
+from tensorweb.nn.modules.normalization import Affine
 from tensorweb.ops.creation import empty
 from tensorweb.tensor import Tensor
 
 
-class _NormBase(Module):
+class _NormBase(Affine):
     _ranks: tuple[int, ...] = ()  # that the input may have
 
     def __init__(
@@ -32,15 +30,13 @@ class _NormBase(Module):
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         place = {"device": device, "dtype": dtype}
-        for name, wanted in (("weight", affine), ("bias", affine and bias)):
-            self.register_parameter(name, new_parameter(num_features, **place) if wanted else None)
         for name in ("running_mean", "running_var"):
             self.register_buffer(
                 name, empty(num_features, **place) if track_running_stats else None
             )
         counter = empty((), dtype=dtypes.int64, device=device) if track_running_stats else None
         self.register_buffer("num_batches_tracked", counter)
-        self.reset_parameters()
+        self._make_affine((num_features,), affine, bias, device, dtype)
 
     def reset_running_stats(self) -> None:
         if self.track_running_stats:
@@ -50,7 +46,7 @@ class _NormBase(Module):
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
-        init.identity_affine(self.weight, self.bias)
+        super().reset_parameters()
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input._layout.rank not in self._ranks:

@@ -1,0 +1,81 @@
+"""Losses as modules."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorweb.nn.functional import classification, margins, regression
+from tensorweb.nn.modules.stateless import Stateless
+
+
+class _Loss(Stateless, shown=""):
+    _defaults = {"size_average": None, "reduce": None, "reduction": "mean"}
+
+    def _keep(self, name: str, value: Any) -> None:
+        if name.endswith("weight"):  # it moves with the module, and is saved with it
+            self.register_buffer(name, value)
+        else:
+            super()._keep(name, value)
+
+
+class L1Loss(_Loss, function=regression.l1_loss, inputs=2): ...
+
+
+class MSELoss(_Loss, function=regression.mse_loss, inputs=2): ...
+
+
+class SmoothL1Loss(_Loss, function=regression.smooth_l1_loss, inputs=2): ...
+
+
+class HuberLoss(_Loss, function=regression.huber_loss, inputs=2): ...
+
+
+class GaussianNLLLoss(_Loss, function=regression.gaussian_nll_loss, inputs=3): ...
+
+
+class PoissonNLLLoss(_Loss, function=regression.poisson_nll_loss, inputs=2): ...
+
+
+class KLDivLoss(_Loss, function=regression.kl_div, inputs=2): ...
+
+
+class NLLLoss(_Loss, function=classification.nll_loss, inputs=2): ...
+
+
+class CrossEntropyLoss(_Loss, function=classification.cross_entropy, inputs=2): ...
+
+
+class BCELoss(_Loss, function=classification.binary_cross_entropy, inputs=2): ...
+
+
+class BCEWithLogitsLoss(
+    _Loss, function=classification.binary_cross_entropy_with_logits, inputs=2
+): ...
+
+
+class MultiLabelSoftMarginLoss(
+    _Loss, function=classification.multilabel_soft_margin_loss, inputs=2
+): ...
+
+
+class MarginRankingLoss(_Loss, function=margins.margin_ranking_loss, inputs=3): ...
+
+
+class HingeEmbeddingLoss(_Loss, function=margins.hinge_embedding_loss, inputs=2): ...
+
+
+class SoftMarginLoss(_Loss, function=margins.soft_margin_loss, inputs=2): ...
+
+
+class CosineEmbeddingLoss(_Loss, function=margins.cosine_embedding_loss, inputs=3): ...
+
+
+class MultiMarginLoss(_Loss, function=margins.multi_margin_loss, inputs=2): ...
+
+
+class TripletMarginLoss(_Loss, function=margins.triplet_margin_loss, inputs=3): ...
+
+
+class TripletMarginWithDistanceLoss(
+    _Loss, function=margins.triplet_margin_with_distance_loss, inputs=3
+): ...
