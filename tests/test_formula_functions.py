@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+import tensorweb as tw
 from tensorweb.backends.cpu.formulas import evaluator
 from tensorweb.core import dtypes
 from tensorweb.formula import division, exponential, special, trigonometric
@@ -91,18 +92,39 @@ def assert_like_torch(results, expected):
     np.testing.assert_array_equal(np.signbit(results[zeros]), np.signbit(expected[zeros]))
 
 
-@FLOATS
-@pytest.mark.parametrize("name", UNARY)
-def test_error_bound(name, dtype, full):
-    function, exact, bound, interval = UNARY[name]
+def arguments_for(name, dtype, count):
     rng = np.random.default_rng(0)
-    count = 3000 if full else 150
     wide = any_floats(rng, dtype, count)
     if name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "sigmoid"):
         wide = wide[abs(wide) < (80 if name == "sigmoid" else 1e4)]
-    x = np.concatenate([rng.uniform(*interval, count).astype(dtype), wide])
+    return np.concatenate([rng.uniform(*UNARY[name][3], count).astype(dtype), wide])
+
+
+@FLOATS
+@pytest.mark.parametrize("name", UNARY)
+def test_error_bound(name, dtype, full):
+    function, exact, bound, _ = UNARY[name]
+    x = arguments_for(name, dtype, 3000 if full else 150)
     with mp.workprec(80):
         assert worst_error(compute(function, x), [exact(mp.mpf(float(v))) for v in x]) <= bound
+
+
+@pytest.mark.parametrize("device", ["wasm", "webgl"])
+def test_error_bounds_survive_compilation(in_browser, device):
+    inputs = {name: arguments_for(name, np.float32, 5000) for name in UNARY}
+    inputs["lgamma"] = abs(inputs["lgamma"])
+    inputs["digamma"] = abs(inputs["digamma"]) + 3
+    results = in_browser(
+        lambda: {n: getattr(tw, n)(tw.tensor(x, device=device)) for n, x in inputs.items()}
+    )
+    single, errors = np.finfo(np.float32), {}
+    for name, x in inputs.items():
+        exact = getattr(torch, name)(torch.from_numpy(x).double()).numpy()
+        # A GPU may flush denormals.
+        judged = (abs(x) > 8 * single.tiny) & (abs(exact) > single.tiny) & (abs(exact) < single.max)
+        exact, result = exact[judged], results[name][judged]
+        errors[name] = np.max(abs(result - exact) / np.spacing(abs(exact).astype(np.float32)))
+    assert {name: error for name, error in errors.items() if not error <= UNARY[name][2]} == {}
 
 
 @FLOATS

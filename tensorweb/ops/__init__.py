@@ -3,6 +3,7 @@
 from tensorweb.ops import (
     arithmetic,
     axes,
+    calculus,
     classes,
     comparison,
     conversion,

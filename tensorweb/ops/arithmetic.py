@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import division, exponential
@@ -132,6 +134,7 @@ _remainder = Pointwise("Remainder", division.remainder, numeric)
 
 def _divide(operation: Pointwise, input: Operand, other: Any, into: Tensor | None) -> Tensor:
     """Refuse an integer divisor of 0."""
+    other = other.item() if isinstance(other, np.generic) else other
     if not result_type(input, other).is_floating_point:
         message = "ZeroDivisionError: integer division or modulo by zero"
         other = checked(other, other != 0, message)

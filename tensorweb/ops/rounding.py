@@ -1,20 +1,23 @@
-"""Signs, rounding and limits."""
+"""Signs, rounding, limits, and the parts of a float."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from math import pi
+from typing import Any
 
 import numpy as np
 
-from tensorweb.core.dtypes import Number
+from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import expression, floats
-from tensorweb.formula.expression import Expr, cast, eq, round_even, where
+from tensorweb.formula.expression import Expr, bitcast, cast, eq, ne, round_even, where
 from tensorweb.formula.floats import isinf, isnan
 from tensorweb.formula.function import function
 from tensorweb.ops.elementwise import binary, numeric, only_floating, unary
 from tensorweb.ops.pointwise import Operand, Pointwise, floating
 from tensorweb.ops.registry import publish
+from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor
 
 
@@ -122,3 +125,40 @@ def nan_to_num(
     greatest = float(np.finfo(input.dtype.numpy).max)
     high, low = greatest if posinf is None else posinf, -greatest if neginf is None else neginf
     return _nan_to_num(input, nan or 0.0, high, low, into=into)
+
+
+@function(lambda grad, result, x, target: where(ne(x, target), grad, 0), None)
+def _next_after(x: Expr, target: Expr) -> Expr:
+    """Floats of one sign are in the order of their bits."""
+    bits = floats.bits_of(x)
+    neighbour = bitcast(where(eq(x < target, x > 0), bits + 1, bits - 1), x.dtype)
+    smallest = floats.with_sign(bitcast(cast(1, bits.dtype), x.dtype), target)
+    moved = where(eq(x, target), target, where(eq(x, 0), smallest, neighbour))
+    return where(isnan(x) | isnan(target), x + target, moved)
+
+
+def _wide_floating(common: DType) -> DType:
+    if common is not common.compute:
+        raise NotImplementedError(f"nextafter is not available for {common}: use float32")
+    return only_floating(common)
+
+
+binary("nextafter", _next_after, _wide_floating)
+
+
+def _binary_exponent(x: Expr) -> Expr:
+    """The e for which `abs(x) / 2 ** e` lies in [1/2, 1), as an integer."""
+    significand, exponent = floats.decompose(x)
+    _, shift = floats.decompose(cast(significand, x.dtype))
+    exponent = exponent + shift + floats.FORMATS[x.dtype].fraction_bits + 1
+    return cast(where(floats.isfinite(x) & ne(x, 0), exponent, 0), dtypes.int32)
+
+
+_exponent = Pointwise("Frexp", _binary_exponent, only_floating)
+_scaled_down = Pointwise("Frexp", lambda x, exponent: floats.scale(x, -exponent))
+
+
+@publish()
+def frexp(input: Tensor) -> Any:
+    exponent = _exponent(input)
+    return named("frexp", mantissa=_scaled_down(input, exponent), exponent=exponent)

@@ -1,4 +1,4 @@
-"""Running totals along an axis, and differences between neighbours."""
+"""Running totals along an axis."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from tensorweb.formula.expression import eq, where
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.arithmetic import add, mul
 from tensorweb.ops.elementwise import only_floating
-from tensorweb.ops.joining import cat
 from tensorweb.ops.launch import compute_tuned
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.ranges import arange
@@ -33,7 +32,7 @@ def places_along(shape: Shape, axis: int, device: Device) -> Tensor:
     return arange(shape[axis], device=device).reshape(-1, *[1] * (len(shape) - axis - 1))
 
 
-def _pairs(input: Tensor, axis: int, distance: int) -> tuple[Tensor, Tensor]:
+def pairs_along(input: Tensor, axis: int, distance: int) -> tuple[Tensor, Tensor]:
     """The earlier and the later of all elements that lie this far apart."""
     size = input.shape[axis]
     count = max(size - distance, 0)
@@ -49,9 +48,9 @@ def scan_by_doubling(combine: Combine, input: Tensor, axis: int) -> Tensor:
     """The plain definition of a scan: at each step, every element covers twice as many."""
     total = input.new_empty(input.shape).copy_(input)
     for distance in _distances(input, axis):
-        earlier, later = _pairs(total, axis, distance)
+        earlier, later = pairs_along(total, axis, distance)
         total = total.clone()
-        _pairs(total, axis, distance)[1].copy_(combine(earlier, later))
+        pairs_along(total, axis, distance)[1].copy_(combine(earlier, later))
     return total
 
 
@@ -78,7 +77,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 def products_before(input: Tensor, axis: int) -> Tensor:
     """For each element, the product of those before it."""
     products = input.new_ones(input.shape)
-    _pairs(products, axis, 1)[1].copy_(cumprod(_pairs(input, axis, 1)[0], axis))
+    pairs_along(products, axis, 1)[1].copy_(cumprod(pairs_along(input, axis, 1)[0], axis))
     return products
 
 
@@ -86,12 +85,12 @@ def _cumprod_gradient(grad: Tensor, input: Tensor, axis: int) -> Tensor:
     """It solves `total[i] = grad[i] + input[i + 1] * total[i + 1]` by doubling, not dividing."""
     if not input.ndim:
         return grad
-    total, factors = grad, _pairs(input, axis, 1)[1]
+    total, factors = grad, pairs_along(input, axis, 1)[1]
     for distance in _distances(input, axis):
-        carried = factors * _pairs(total, axis, distance)[1]
+        carried = factors * pairs_along(total, axis, distance)[1]
         total = total.clone()
-        _pairs(total, axis, distance)[0].add_(carried)
-        factors = mul(*_pairs(factors, axis, distance))
+        pairs_along(total, axis, distance)[0].add_(carried)
+        factors = mul(*pairs_along(factors, axis, distance))
     return products_before(input, axis) * total
 
 
@@ -130,53 +129,3 @@ def cummax(input: Tensor, dim: int) -> Any:
 @publish()
 def cummin(input: Tensor, dim: int) -> Any:
     return _running_extreme("cummin", minimum, input, dim)
-
-
-@publish()
-def diff(
-    input: Tensor,
-    n: int = 1,
-    dim: int = -1,
-    prepend: Tensor | None = None,
-    append: Tensor | None = None,
-) -> Tensor:
-    if not input.ndim or n < 0:
-        raise RuntimeError("diff expects a tensor with dimensions, and n of 0 or more")
-    axis = wrap_axis(dim, input.ndim)
-    parts = [part for part in (prepend, input, append) if part is not None]
-    if n and len(parts) > 1:
-        input = cat(parts, axis)
-    for _ in range(n):
-        earlier, later = _pairs(input, axis, 1)
-        input = later ^ earlier if input.dtype is bool_ else later - earlier
-    return input if n else input.clone()
-
-
-def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tuple[Tensor, int]:
-    """The area over each interval, and the axis of the intervals, counted from the end."""
-    if x is not None and dx is not None:
-        raise TypeError("give either x or dx, not both")
-    axis = y._axis(dim) - y.ndim
-    heights = add(*_pairs(y, axis, 1))
-    if x is None:
-        return heights / 2 * (1 if dx is None else dx), axis
-    if x.ndim == 1:
-        if len(x) != y.shape[axis]:
-            raise RuntimeError("There must be one `x` value for each sample point")
-        x = x.reshape(len(x), *[1] * (-axis - 1))
-    return heights * diff(x.reshape(*[1] * (y.ndim - x.ndim), *x.shape), dim=dim) / 2, axis
-
-
-@publish("trapz", method=False)
-def trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
-) -> Tensor:
-    areas, axis = _trapezoids(y, x, dx, dim)
-    return areas.sum(axis)
-
-
-@publish(method=False)
-def cumulative_trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
-) -> Tensor:
-    return cumsum(*_trapezoids(y, x, dx, dim))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from typing import Any
+from warnings import warn
 
 from tensorweb.autograd.tape import record
 from tensorweb.core.shapes import wrap_axes
 from tensorweb.formula.expression import Expr, eq, sqrt, where
+from tensorweb.ops.checks import checked, require
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Dims, Reducer, check_floating, count_along, kept_shape
 from tensorweb.ops.reductions import mean
@@ -49,6 +51,8 @@ def _moments(
         raise TypeError("give either correction or unbiased, not both")
     axes, wide = wrap_axes(dim, input.ndim), check_floating("var", input.dtype).compute
     freedom = max(count_along(input, axes) - correction, 0)
+    if not freedom:
+        warn("var(): degrees of freedom is <= 0: too few elements for the correction", stacklevel=4)
     centre = mean(input, axes, True, dtype=wide)
 
     def gradient(grad: Tensor, input: Tensor, centre: Tensor) -> Tensor:
@@ -96,9 +100,9 @@ def cov(
     weights = rows.new_ones(rows.shape[1])
     for given in (fweights, aweights):
         if given is not None:
-            if given.ndim > 1 or given.numel() != len(weights) or (given < 0).any():
-                raise RuntimeError("cov(): expected a non-negative weight for each observation")
-            weights = weights * given
+            message = "cov(): expected a weight of 0 or more for each observation"
+            require(given.ndim <= 1 and given.numel() == len(weights), message)
+            weights = weights * checked(given, given >= 0, message)
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, True) / total
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total

@@ -137,6 +137,10 @@ CASES += [
         ],
         *PAIRS,
     ),
+    Case("ndtri", lambda torch, p: torch.special.ndtri(p), exactly([1e-30, 1e-5, 0.1, 0.6, 1, 2])),
+    Case("frexp", calling("frexp"), exactly([*SPECIAL, 3e-20]), order=0),
+    Case("nextafter", lambda torch, a, b: (a.nextafter(b) - a) * 2**23, floats(4), floats(4)),
+    Case("gcd", calling("gcd", "lcm"), *[integers(9, low=-99, high=99, dtype="int32")] * 2),
     Case(
         "torch.special",
         lambda torch, x: [getattr(torch.special, n)(x) for n in ("ndtr", "log_ndtr", "entr")],

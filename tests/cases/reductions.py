@@ -99,6 +99,7 @@ CASES += [
     Case("logcumsumexp", along("logcumsumexp", 1), floats(2, 5)),
     Case("diff", lambda torch, x: [x.diff(), x.diff(2, 0, prepend=x)], floats(3, 4)),
     Case("trapezoid", lambda torch, y, x: torch.trapezoid(y, x), floats(2, 4), floats(4)),
+    Case("gradient", lambda torch, y: torch.gradient(y, spacing=2, edge_order=2), floats(3, 4)),
     Case("p-norms", lambda torch, x: [x.norm(p, 1) for p in (0, 1, 3, np.inf)], ZEROS),
     Case("cdist", lambda torch, a, b: torch.cdist(a, b), floats(2, 3, 4), floats(5, 4)),
     Case("cdist of many", lambda torch, a, b: torch.cdist(a, b), floats(30, 4), floats(5, 4)),

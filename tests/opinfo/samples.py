@@ -21,7 +21,7 @@ RANDOM = re.compile(
     "|poisson$|resize|lowrank|fractional"
 )
 SIGN_IS_FREE = {"svd", "linalg.svd", "linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
-TIES_ARE_FREE = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+TIES_ARE_FREE = {"sort", "msort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 
 class UnportableError(Exception):
