@@ -89,7 +89,10 @@ def exp(x: Expr) -> Expr:
 
 @function(lambda grad, result, x: grad * result)
 def quick_exp(x: Expr) -> Expr:
-    """A shorter `exp`, which may round denormals to 0 and the top half-octave to infinity."""
+    """A shorter `exp`, which may round denormals to 0 and the top half-octave to infinity.
+
+    A GPU may use its own instruction, whose error grows by 2 ulp for each unit of `abs(x)`.
+    """
     bias = FORMATS[x.dtype].bias
     whole, r = _reduce(clamp(x, -bias * LN2, (bias + 1) * LN2))
     return _small_exp(r) * power_of_two(whole)
@@ -109,7 +112,7 @@ def expm1(x: Expr) -> Expr:
 
 @function(lambda grad, result, x: grad * (1 - result) * result)
 def sigmoid(x: Expr) -> Expr:
-    """It may give 0 in place of a denormal."""
+    """For negative x, it has the errors of `quick_exp`."""
     return 1 / (1 + quick_exp(-x))
 
 

@@ -79,10 +79,9 @@ def erfinv(x: Expr) -> Expr:
     size = abs(x)
     depth = sqrt(abs(log((1 - size) * (1 + size))))
     root = size * _ratio(depth, coefficients.ERFINV_RATIO)
-    if x.dtype is not float32:
-        # One step of Halley's method triples the digits.
-        excess = where(root < 0.5, _small_erf(root) - size, 1 - size - erfc(root))
-        root = root - excess / muladd(root, excess, _ERF_SLOPE * exp(-root * root))
+    # One step of Halley's method triples the digits.
+    excess = where(root < 0.5, _small_erf(root) - size, 1 - size - erfc(root))
+    root = root - excess / muladd(root, excess, _ERF_SLOPE * exp(-root * root))
     return with_sign(where(eq(size, 1), inf, root), x)
 
 

@@ -87,13 +87,14 @@ def _derivative(input: Tensor, spacing: Any, axis: int, edge_order: int) -> Tens
 
 @publish(method=False)
 def gradient(
-    input: Tensor, *, spacing: Any = 1, dim: int | Sequence[int] | None = None, edge_order: int = 1
+    input: Tensor, *, spacing: Any = None, dim: int | Sequence[int] | None = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
     require(edge_order in (1, 2), "gradient only supports edge_order=1 and edge_order=2")
     require(input.dtype.is_signed, f"gradient does not support {input.dtype}")
     axes = wrap_axes(dim, input.ndim)
     if isinstance(dim, Sequence):
         axes = tuple(wrap_axis(axis, input.ndim) for axis in dim)
+    spacing = 1 if spacing is None else spacing
     spacings = spacing if isinstance(spacing, Sequence) else [spacing] * len(axes)
     require(len(spacings) == len(axes), "gradient expects one spacing for each dim")
     return tuple(_derivative(input, *pair, edge_order) for pair in zip(spacings, axes))

@@ -45,7 +45,7 @@ class Generator:
         return self._seed
 
     def get_state(self) -> Tensor:
-        dispatch.watcher().host_trip("get_rng_state")
+        dispatch.watcher().unrepeatable("it saves the state of a random generator")
         return from_host(np.array([self._seed, self._count], "<u8").view(np.uint8), CPU)
 
     def set_state(self, new_state: Tensor) -> Generator:

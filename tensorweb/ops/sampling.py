@@ -11,11 +11,12 @@ from tensorweb.formula.exponential import exp, log, log1p
 from tensorweb.formula.expression import Expr, cast, eq, floor, sqrt, where
 from tensorweb.formula.random import Stream
 from tensorweb.ops.checks import checked, require
+from tensorweb.ops.counting import searchsorted
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.generator import Generator
 from tensorweb.ops.pointwise import Operand, Pointwise
 from tensorweb.ops.random import draw, uniform_between
-from tensorweb.ops.registry import FUNCTIONS, attach, publish
+from tensorweb.ops.registry import attach, publish
 from tensorweb.ops.rounding import maximum
 from tensorweb.ops.scans import scan_by_doubling
 from tensorweb.tensor import Tensor
@@ -70,7 +71,7 @@ def multinomial(
         bounds = scan_by_doubling(maximum, weights.cumsum(-1) * (weights > 0), input.ndim - 1)
         layout = bounds._layout.restrided((*bounds.shape[:-1], num_samples))
         points = draw(uniform_between, layout, generator, 0, bounds[..., -1:])
-        return FUNCTIONS["searchsorted"](bounds, points, right=True)
+        return searchsorted(bounds, points, right=True)
     speeds = draw(_speed, weights._layout, generator, weights)
     return speeds.argmax(-1, True) if num_samples == 1 else speeds.topk(num_samples).indices
 
