@@ -19,6 +19,8 @@ from tensorweb.core.dtypes import DType
 
 # A fold's values, and for an arg-reduction also their indices.
 State = tuple[Lanes, ...]
+# Gives the states that some fours of a row add.
+Reader = Callable[[Sequence[Four]], Sequence[State]]
 
 # So many elements of a row are summed in their own dtype before they join a float64 total.
 _BLOCK = 1024
@@ -143,7 +145,7 @@ def fold_span(
     combine: str,
     dtype: DType,
     rows: Iterator[tuple[Value, list[Cursor]]],
-    reader: Callable[[list[Cursor]], Callable[[Four], State]],
+    reader: Callable[[list[Cursor]], Reader],
     unroll: int = 4,
 ) -> Fold:
     """Combine rows into one result, in every lane. `reader(cursors)` gives what reads a row."""
@@ -153,8 +155,8 @@ def fold_span(
         # Several folds take turns, so that none waits for its own last result.
         folds = [Fold(k, combine, dtype) for _ in range(unroll)]
         for group in groups_along(k, length, cursors, unroll):
-            for fold, four in zip(folds, group):
-                fold.add(read(four), four)
+            for fold, four, state in zip(folds, group, read(group)):
+                fold.add(state, four)
         for fold in folds[1:]:
             folds[0].merge(fold)
         total.merge(folds[0])

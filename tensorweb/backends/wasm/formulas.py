@@ -125,6 +125,13 @@ def formula_cost(*formulas: Expr) -> float:
     return 0.05 + 0.025 * len(_in_primitives(formulas)[1].nodes)
 
 
+def best_unroll(*formulas: Expr) -> int:
+    """How many fours to compute in lockstep. Long formulas would run out of registers."""
+    full, usual = _in_primitives(formulas)
+    vectors = sum(2 if expr.dtype.itemsize == 8 else 1 for expr in full.nodes)
+    return 1 if full is not usual or vectors > 250 else 2 if vectors > 64 else 4
+
+
 def operands_read(*formulas: Expr) -> list[int]:
     """The numbers of the operands that formulas need, with POSITION if they read that."""
     nodes = _in_primitives(formulas)[0].nodes
@@ -140,6 +147,14 @@ def _number(leaf: Expr) -> int:
     return POSITION if leaf.op == "position" else leaf.value
 
 
+def _uniform(k: KernelBuilder, leaf: Expr) -> Lanes:
+    """A constant or a scalar, in a register."""
+    if leaf.op == "constant":
+        return repeated(k.variable(constant_lanes(k, leaf.dtype, leaf.value)[0]))
+    wide = dtypes.int32 if leaf.dtype is dtypes.bool_ else leaf.dtype.compute
+    return cast_lanes(k, repeated(k.scalar(leaf).splat(vector_type(wide))), wide, leaf.dtype)
+
+
 class Formulas:
     """Emits formulas, each time that it is called with the lanes of the operands.
 
@@ -153,39 +168,40 @@ class Formulas:
         self._builder = k
         self._full, self._usual = _in_primitives(formulas)
         self._fixed = fixed or {}
-        self._known = self._compute(self._usual, {}, self._fixed)
+        self._known: dict[Expr, Lanes] = {}
+        self._compute(self._usual, [(self._known, self._fixed)])
 
     def __call__(self, operands: Mapping[int, Lanes]) -> list[Lanes]:
+        return self.together([operands])[0]
+
+    def together(self, operand_sets: Sequence[Mapping[int, Lanes]]) -> list[list[Lanes]]:
+        """Emit for several fours in lockstep, so that one works while another waits."""
         k, count = self._builder, len(self._full.roots)
-        known = self._compute(self._usual, dict(self._known), operands)
-        results = [known[root] for root in self._usual.roots]
-        if len(results) == count:
-            return results
-        held = [tuple(map(k.variable, lanes)) for lanes in results[:count]]
-        with k.when(any_lane([mask for (mask,) in results[count:]])):
-            known = self._compute(self._full, known, {**self._fixed, **operands})
-            for variables, root in zip(held, self._full.roots):
-                assign(variables, known[root])
-        return [*held]
+        runs = [(dict(self._known), {**self._fixed, **operands}) for operands in operand_sets]
+        self._compute(self._usual, runs)
+        results = [[known[root] for root in self._usual.roots] for known, _ in runs]
+        for run, found in zip(runs, results):
+            if conditions := [mask for (mask,) in found[count:]]:
+                found[:] = held = [tuple(map(k.variable, lanes)) for lanes in found[:count]]
+                with k.when(any_lane(conditions)):
+                    self._compute(self._full, [run])
+                    for variables, root in zip(held, self._full.roots):
+                        assign(variables, run[0][root])
+        return results
 
     def _compute(
-        self, order: _Order, known: dict[Expr, Lanes], operands: Mapping[int, Lanes]
-    ) -> dict[Expr, Lanes]:
-        """Add to `known` the nodes that can be computed from it and from the operands."""
+        self, order: _Order, runs: Sequence[tuple[dict[Expr, Lanes], Mapping[int, Lanes]]]
+    ) -> None:
+        """For each pair of known nodes and operands, add the nodes that follow from them."""
         k = self._builder
         for expr in order.nodes:
-            if expr in known:
-                continue
-            if expr.op == "constant":
-                vector = constant_lanes(k, expr.dtype, expr.value)[0]
-                known[expr] = repeated(k.variable(vector))
-            elif expr.op == "scalar":
-                wide = dtypes.int32 if expr.dtype is dtypes.bool_ else expr.dtype.compute
-                lanes = repeated(k.scalar(expr).splat(vector_type(wide)))
-                known[expr] = cast_lanes(k, lanes, wide, expr.dtype)
-            elif not expr.args:
-                if _number(expr) in operands:
-                    known[expr] = operands[_number(expr)]
-            elif all(arg in known for arg in expr.args):
-                known[expr] = _primitive(k, expr, [known[arg] for arg in expr.args])
-        return known
+            for known, operands in runs:
+                if expr in known:
+                    continue
+                if expr.op in ("constant", "scalar"):
+                    known[expr] = _uniform(k, expr)
+                elif not expr.args:
+                    if _number(expr) in operands:
+                        known[expr] = operands[_number(expr)]
+                elif None not in (args := list(map(known.get, expr.args))):
+                    known[expr] = _primitive(k, expr, args)  # type: ignore[arg-type]

@@ -19,7 +19,8 @@ from functools import lru_cache, wraps
 from math import ceil
 from typing import Any, TypeVar
 
-from tensorweb.backends.interface import Launch, Layouts, Recipe
+from tensorweb.backends.dispatch import plan_for
+from tensorweb.backends.interface import Launch, Layouts, Plan, Recipe
 from tensorweb.backends.wasm import scheduler
 from tensorweb.backends.wasm.builder import Builder
 from tensorweb.backends.wasm.machine import machine, words
@@ -45,6 +46,13 @@ def planner(kernel_type: type) -> Callable[[Planner], Planner]:
         return plan
 
     return register
+
+
+def planned(kernel: Any, outputs: Layouts, inputs: Layouts) -> Plan:
+    """The plan of a recipe's step, which is never declined."""
+    plan = plan_for(kernel, outputs, inputs)
+    assert plan is not None
+    return plan
 
 
 def scalar_type(dtype: DType) -> Type:
@@ -156,12 +164,12 @@ class Code:
         block += bytes(self.block_bytes - len(block))
         for name, offset in self._arguments.items():
             value = arguments[name]
-            if isinstance(value, Sequence):
-                block[offset : offset + 4] = words(len(block))
-                block += words(*value)
+            if isinstance(value, (int, float)):
+                field = F32.encode(value) if isinstance(value, float) else words(value)
             else:
-                kind = F32 if isinstance(value, float) else I32
-                block[offset : offset + 4] = kind.encode(value)
+                field = words(len(block))
+                block += words(*value)
+            block[offset : offset + 4] = field
         binding = Binding(self, bytes(block))
         sizes = tuple([layout.dtype.itemsize for layout in layouts])
         make = _launcher(sizes, tuple(self.arrays), tuple(self.scalars))

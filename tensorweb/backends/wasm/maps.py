@@ -30,7 +30,6 @@ _TILE = 4096  # elements
 _LONGEST_ROW = 8192
 _SQUARE = 64  # the side of a tile in which some input runs down the columns
 _SHORT_ROW = 4
-_CHEAP = 0.3  # nanoseconds for an element, below which the loop itself is worth unrolling
 _STAGE_BYTES = 8 * _SQUARE * _SQUARE
 
 
@@ -83,7 +82,6 @@ def _map(
 ) -> None:
     """The streams are the outputs, then the operands that are read. Some come through a stage."""
     written, read = len(formulas), operands_read(*formulas)
-    is_cheap = formula_cost(*formulas) < _CHEAP and all(mode != STRIDED for _, mode in streams)
     modes = [mode for _, mode in streams]
     is_copy = formulas[0].op == "operand" and modes == [ADJACENT, ADJACENT]
     is_plain = written == 1 and (is_copy or modes == [ADJACENT] + [FIXED] * len(read))
@@ -98,12 +96,8 @@ def _map(
         for places in loops.stepping(k, rows, starts, "staged_row_steps"):
             cursors = cursors_at(k, streams, places, steps)
             compute = RowFormulas(k, formulas, zip(read, cursors[written:]))
-            left, unroll = columns, 4 if is_cheap else 1
-            if is_plain:
-                left, unroll = _move_bytes(k, columns, cursors, compute), 1
-            for four in along(k, left, cursors, unroll):
-                for cursor, lanes in zip(cursors, compute(four)):
-                    cursor.store(four, lanes)
+            left = _move_bytes(k, columns, cursors, compute) if is_plain else columns
+            compute.store_row(left, cursors[:written], unroll=not is_plain)
 
     loops.each_tile(k, [*map(k.array, range(written)), *loops.addresses(k, read, written)], tile)
 

@@ -14,8 +14,8 @@ from typing import Any
 from tensorweb.backends import kernels
 from tensorweb.backends.interface import Launch, Layouts
 from tensorweb.backends.wasm import folds, loops
-from tensorweb.backends.wasm.folds import State
-from tensorweb.backends.wasm.formulas import Formulas, formula_cost, tail_operands
+from tensorweb.backends.wasm.folds import Reader, State
+from tensorweb.backends.wasm.formulas import Formulas, best_unroll, formula_cost, tail_operands
 from tensorweb.backends.wasm.lanes import Lanes
 from tensorweb.backends.wasm.launch import Code, KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Operands
@@ -62,7 +62,7 @@ class _Span:
         """A statistic from others."""
         return self.keep(Formulas(self._builder, formula)(self._statistics)[0], formula.dtype)
 
-    def _reader(self, formula: Expr, source: Cursor) -> Callable[[Four], list[Lanes]]:
+    def _reader(self, formula: Expr, source: Cursor) -> RowFormulas:
         return RowFormulas(self._builder, [formula], [(0, source)], self._statistics)
 
     def fold(self, combine: str, formula: Expr, save: bool = False) -> Expr:
@@ -70,20 +70,20 @@ class _Span:
         k = self._builder
         saved = Cursor(k, Stream(formula.dtype), k.scratch)
 
-        def reader(cursors: list[Cursor]) -> Callable[[Four], State]:
+        def reader(cursors: list[Cursor]) -> Reader:
             compute = self._reader(formula, cursors[0])
             cursors += [saved] * save
 
-            def read(four: Four) -> State:
-                (lanes,) = compute(four)
-                if save:
+            def read(group: Sequence[Four]) -> list[State]:
+                states = [(lanes,) for (lanes,) in compute.together(group)]
+                for four, (lanes,) in zip(group, states if save else ()):
                     saved.store(Four(four.ahead), lanes)
-                return (lanes,)
+                return [*states]
 
             return read
 
         rows = folds.span_cursors(k, self._streams[:1], self._starts[:1])
-        unroll = 1 if save or formula_cost(formula) > 0.4 else 4
+        unroll = best_unroll(formula)
         total = folds.fold_span(k, combine, formula.dtype, rows, reader, unroll)
         return self.keep(total.state[0], total.dtypes[0])
 
@@ -96,7 +96,7 @@ class _Span:
                 cursors[0] = from_scratch
             compute = self._reader(formula, cursors[0])
             finish = RowFormulas(k, [tail], zip(tail_operands(tail), cursors[2:]))
-            for four in along(k, length, cursors):
+            for four in along(k, length, cursors, 2):
                 cursors[1].store(four, finish(four, {0: compute(four)[0]})[0])
 
 

@@ -6,7 +6,7 @@ them through the tail.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import ceil
 from typing import Any
 
@@ -14,9 +14,15 @@ from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.wasm import folds, loops
 from tensorweb.backends.wasm.casts import cast_lanes
-from tensorweb.backends.wasm.folds import Fold, State
-from tensorweb.backends.wasm.formulas import POSITION, formula_cost, operands_read, tail_operands
-from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
+from tensorweb.backends.wasm.folds import Fold, Reader
+from tensorweb.backends.wasm.formulas import (
+    POSITION,
+    best_unroll,
+    formula_cost,
+    operands_read,
+    tail_operands,
+)
+from tensorweb.backends.wasm.launch import KernelBuilder, generator, planned, planner
 from tensorweb.backends.wasm.loops import Axis, Operands
 from tensorweb.backends.wasm.rows import (
     Cursor,
@@ -30,7 +36,7 @@ from tensorweb.backends.wasm.rows import (
 )
 from tensorweb.backends.wasm.values import Value
 from tensorweb.core.dtypes import DType
-from tensorweb.core.layout import MAX_RANK, layout_of
+from tensorweb.core.layout import MAX_RANK, Layout, layout_of
 from tensorweb.core.shapes import dense_strides, memory_order
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import operand
@@ -39,7 +45,7 @@ _STRIP = 1024  # outputs
 _TOTALS_BYTES = 8 * (_STRIP + 4)  # of their values, and again of their indices
 _ROWS_AT_ONCE = 8  # across: few enough for the cache's ways, whatever their stride
 _UNIT_NANOSECONDS = 4_000
-_WORTH_SPLITTING = 60_000  # nanoseconds in one unit
+_WORTH_SPLITTING = 100_000  # nanoseconds in one unit
 _PARTS = 16
 
 
@@ -54,11 +60,14 @@ def _reduce(
     """Sources are what `before` reads, then any index. Results are the output and the tail's."""
     combine, dtype, read = kernel.combine, kernel.before.dtype, operands_read(kernel.before)
     is_arg = combine.startswith("arg")
-    unroll = 1 if formula_cost(kernel.before) > 0.4 else 2 if is_arg or dtype.itemsize == 8 else 4
+    unroll = min(best_unroll(kernel.before), 2 if is_arg or dtype.itemsize == 8 else 4)
 
-    def reader(cursors: list[Cursor]) -> Callable[[Four], State]:
-        before = RowFormulas(k, [kernel.before], zip(read, cursors))
-        return lambda four: (*before(four), *[index.load(four) for index in cursors[len(read) :]])
+    def reader(cursors: list[Cursor]) -> Reader:
+        before, indices = RowFormulas(k, [kernel.before], zip(read, cursors)), cursors[len(read) :]
+        return lambda group: [
+            (*values, *[index.load(four) for index in indices])
+            for four, values in zip(group, before.together(group))
+        ]
 
     def totals_of(fold: Fold) -> list[Cursor]:
         places = k.scratch, k.scratch + _TOTALS_BYTES
@@ -87,9 +96,8 @@ def _reduce(
                 cursors = cursors_at(k, sources, [top.address for top in tops], column_steps)
                 running = [Fold(k, combine, dtype) for _ in group]
                 for _ in k.range(0, depth):
-                    read_row = reader(cursors)
-                    for fold, four in zip(running, group):
-                        fold.add(read_row(four), Four())
+                    for fold, state in zip(running, reader(cursors)(group)):
+                        fold.add(state, Four())
                     for cursor, step in zip(cursors, steps):
                         cursor.address += step
                 for fold, four in zip(running, group):
@@ -160,7 +168,7 @@ def _plan_reduce(kernel: kernels.Reduce, outputs: Layouts, inputs: Layouts) -> L
         not is_arg and POSITION not in operands_read(kernel.before) and len(shape) < MAX_RANK
     )
     if is_long and can_split and (axes := [axis for axis in reduced if shape[axis] >= 2 * _PARTS]):
-        return _in_parts(kernel, axes[0])
+        return _in_parts(kernel, axes[0], outputs[0], inputs)
 
     count = len(sources.dtypes)
     code = _reduce(
@@ -178,35 +186,37 @@ def _plan_reduce(kernel: kernels.Reduce, outputs: Layouts, inputs: Layouts) -> L
     )
 
 
-def _in_parts(kernel: kernels.Reduce, axis: int) -> Recipe:
+def _in_parts(kernel: kernels.Reduce, axis: int, output: Layout, inputs: Layouts) -> Recipe:
     """Reduce parts of one axis apart, which threads can share, and then their results."""
     dtype, arity = kernel.before.dtype, kernel.arity
-    first = kernel._replace(axes=tuple(a + 1 for a in kernel.axes), tail=operand(0, dtype))
-    second = kernel._replace(axes=(0,), arity=1, before=operand(0, dtype))
+    length = ceil(inputs[0].shape[axis] / _PARTS)
+    whole, left = divmod(inputs[0].shape[axis], length)
+    partials = layout_of(output.device, dtype, (whole + bool(left), *output.shape))
 
-    def stacked(array: Array, count: int, length: int, start: int = 0) -> Array:
+    def stacked(layouts: Layouts, count: int = 1, size: int = 1) -> Layouts:
         """Consecutive parts of the axis, along a new leading one."""
-        layout = array._layout
-        shape, step = list(layout.shape), layout.strides[axis]
-        shape[axis] = length
-        parts = layout.restrided((count, *shape), (length * step, *layout.strides))
-        return view_of(array._storage, parts, array._offset + start * step)
+        shape = (count, *layouts[0].shape[:axis], size, *layouts[0].shape[axis + 1 :])
+        return tuple(x.restrided(shape, (size * x.strides[axis], *x.strides)) for x in layouts)
 
-    def steps(output: Array, *rest: Any) -> None:
-        inputs = [array for array in rest if isinstance(array, Array)]
-        sources, scalars = inputs[:arity], rest[len(inputs) :]
-        size, kept = sources[0]._layout.shape[axis], output._layout
-        length = ceil(size / _PARTS)
-        whole, left = divmod(size, length)
-        partial = dispatch.allocate(
-            layout_of(kept.device, dtype, (whole + bool(left), *kept.shape))
-        )
-        for done, count, span in [(0, whole, length), (whole, 1, left)][: 1 + bool(left)]:
-            layout = partial._layout.restrided((count, *kept.shape))
-            target = view_of(partial._storage, layout, done * kept.size)
-            parts = [stacked(source, count, span, done * length) for source in sources]
-            dispatch.run(first, [target], parts, scalars)
-        target, *extras = (stacked(array, 1, 1) for array in (output, *inputs[arity:]))
-        dispatch.run(second, [target], [partial, *extras], scalars)
+    first = kernel._replace(axes=tuple(a + 1 for a in kernel.axes), tail=operand(0, dtype))
+    passes = [
+        (done, planned(first, (partials.restrided((count, *output.shape)),), stacked(inputs[:arity], count, size)))
+        for done, count, size in [(0, whole, length), (whole, 1, left)]
+        if size
+    ]
+    target, *extras = stacked((output, *inputs[arity:]))
+    second = kernel._replace(axes=(0,), arity=1, before=operand(0, dtype))
+    last = planned(second, (target,), (partials, *extras))
+
+    def steps(result: Array, *operands: Any) -> None:
+        totals = dispatch.allocate(partials)
+        for done, plan in passes:
+            parts = [
+                view_of(x._storage, layout, x._offset + done * length * layout.strides[axis + 1])
+                for x, layout in zip(operands, plan.inputs)
+            ]
+            place = view_of(totals._storage, plan.outputs[0], done * output.size)
+            dispatch.launch(plan, place, *parts, *operands[len(inputs) :])
+        dispatch.launch(last, result, totals, *operands[arity:])
 
     return Recipe(steps)

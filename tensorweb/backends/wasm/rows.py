@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tensorweb.backends.wasm.formulas import Formulas
+from tensorweb.backends.wasm.formulas import Formulas, best_unroll
 from tensorweb.backends.wasm.lanes import Lanes, load_lanes, store_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.values import I32, I32X4, Operand, Value
@@ -116,6 +116,7 @@ class RowFormulas:
         cursors: Iterable[tuple[int, Cursor]],
         fixed: Mapping[int, Lanes] | None = None,
     ) -> None:
+        self._unroll = best_unroll(*formulas)
         self._moving = {}
         known = dict(fixed or {})
         for number, cursor in cursors:
@@ -125,6 +126,21 @@ class RowFormulas:
                 self._moving[number] = cursor
         self._formulas = Formulas(k, *formulas, fixed=known)
 
+    def _load(self, four: Four) -> dict[int, Lanes]:
+        return {number: cursor.load(four) for number, cursor in self._moving.items()}
+
     def __call__(self, four: Four, given: Mapping[int, Lanes] | None = None) -> list[Lanes]:
-        loaded = {number: cursor.load(four) for number, cursor in self._moving.items()}
-        return self._formulas({**loaded, **(given or {})})
+        return self._formulas({**self._load(four), **(given or {})})
+
+    def together(self, group: Sequence[Four]) -> list[list[Lanes]]:
+        return self._formulas.together([self._load(four) for four in group])
+
+    def store_row(self, length: Value, outputs: Sequence[Cursor], unroll: bool = True) -> None:
+        """Loop over a row, and store each formula through its cursor."""
+        cursors = [*outputs, *self._moving.values()]
+        unroll &= all(cursor.mode != STRIDED for cursor in cursors if cursor.dtype)
+        k = outputs[0].builder
+        for group in groups_along(k, length, cursors, self._unroll if unroll else 1):
+            for four, results in zip(group, self.together(group)):
+                for cursor, lanes in zip(outputs, results, strict=True):
+                    cursor.store(four, lanes)

@@ -9,7 +9,7 @@ from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.lanes import copy_element
-from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
+from tensorweb.backends.wasm.launch import KernelBuilder, generator, planned, planner
 from tensorweb.backends.wasm.loops import Operands
 from tensorweb.backends.wasm.rows import Cursor, Four, RowFormulas, Stream, along, streams_of
 from tensorweb.backends.wasm.values import I32, I32X4, U32, U64, Type, Value
@@ -158,10 +158,10 @@ def _plan_sort(
     room_bytes = _COUNTS_BYTES + 2 * (line.size + 4) * (max(source.dtype.itemsize, 4) + 4)
     if room_bytes > _MOST_SCRATCH and not has_room:
         room = layout_of(source.device, dtypes.int64, (room_bytes // 8,))
+        plan = planned(_SortWithRoom(*kernel), (*outputs, room), inputs)
 
         def steps(values: Array, indices: Array, source: Array) -> None:
-            targets = [values, indices, dispatch.allocate(room)]
-            dispatch.run(_SortWithRoom(*kernel), targets, [source])
+            dispatch.launch(plan, values, indices, dispatch.allocate(room), source)
 
         return Recipe(steps)
     lines = others.pop()

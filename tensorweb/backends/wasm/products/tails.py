@@ -7,23 +7,17 @@ from typing import Any, NamedTuple
 
 from tensorweb.backends.interface import Layouts
 from tensorweb.backends.wasm import loops
-from tensorweb.backends.wasm.formulas import formula_cost, operands_read
+from tensorweb.backends.wasm.formulas import tail_operands
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.rows import STRIDED, RowFormulas, Stream, along, cursors_at, mode_of
+from tensorweb.backends.wasm.rows import RowFormulas, Stream, cursors_at, mode_of
 from tensorweb.backends.wasm.values import I32, Value
 from tensorweb.core.dtypes import DType
 from tensorweb.formula.expression import Expr
 
-_CHEAP = 0.3  # nanoseconds for an element, below which the loop itself is worth unrolling
-
-
-def _further(formula: Expr) -> list[int]:
-    return [number for number in operands_read(formula) if number]
-
 
 def tail_layouts(kernel: Any, outputs: Layouts, inputs: Layouts) -> Layouts:
     """The arrays that a tail touches: the output, then the further inputs that it reads."""
-    return outputs + tuple([inputs[kernel.arity - 1 + n] for n in _further(kernel.tail)])
+    return outputs + tuple([inputs[kernel.arity - 1 + n] for n in tail_operands(kernel.tail)])
 
 
 class Tail(NamedTuple):
@@ -36,11 +30,10 @@ class Tail(NamedTuple):
     crossed: bool  # vectors run down the block's columns, because the output does
 
     def arrays(self, k: KernelBuilder) -> list[Value]:
-        return [k.array(0), *(k.array(self.arity + n) for n in _further(self.formula))]
+        return [k.array(0), *(k.array(self.arity + n) for n in tail_operands(self.formula))]
 
     def define(self, k: KernelBuilder) -> Callable[..., Any]:
         """Define `finish(rows, columns, block, *places)`, with a place for each of the arrays."""
-        cheap = formula_cost(self.formula) < _CHEAP and STRIDED not in self.modes
 
         @k.function(I32, I32, *[I32] * len(self.dtypes))
         def finish(rows: Value, columns: Value, *starts: Value) -> None:
@@ -49,10 +42,8 @@ class Tail(NamedTuple):
             for places in loops.stepping(k, lines, starts, "tail_line_steps"):
                 cursors = cursors_at(k, map(Stream, self.dtypes, self.modes), places, steps)
                 block, output, *further = cursors
-                inputs = [(0, block), *zip(_further(self.formula), further)]
-                compute = RowFormulas(k, [self.formula], inputs)
-                for four in along(k, length, cursors, 4 if cheap else 1):
-                    output.store(four, *compute(four))
+                inputs = [(0, block), *zip(tail_operands(self.formula), further)]
+                RowFormulas(k, [self.formula], inputs).store_row(length, [output])
 
         return finish
 
