@@ -200,7 +200,14 @@ def _in_parts(kernel: kernels.Reduce, axis: int, output: Layout, inputs: Layouts
 
     first = kernel._replace(axes=tuple(a + 1 for a in kernel.axes), tail=operand(0, dtype))
     passes = [
-        (done, planned(first, (partials.restrided((count, *output.shape)),), stacked(inputs[:arity], count, size)))
+        (
+            done,
+            planned(
+                first,
+                (partials.restrided((count, *output.shape)),),
+                stacked(inputs[:arity], count, size),
+            ),
+        )
         for done, count, size in [(0, whole, length), (whole, 1, left)]
         if size
     ]

@@ -9,7 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
-from tensorweb.backends.interface import Layouts, Plan, Recipe
+from tensorweb.backends.interface import Recipe
+from tensorweb.backends.wasm.launch import planned
 from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import dense_strides
@@ -30,13 +31,6 @@ class Staged(NamedTuple):
         """The same, but made again only when the source has been written."""
         make = self.make
         return Staged(self.layout, lambda array: dispatch.derived(array, key, lambda: make(array)))
-
-
-def planned(kernel: Any, outputs: Layouts, inputs: Layouts) -> Plan:
-    """The plan of a step that is never declined."""
-    plan = dispatch.plan_for(kernel, outputs, inputs)
-    assert plan is not None
-    return plan
 
 
 def as_given(layout: Layout, shift: int = 0) -> Staged:
