@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -11,6 +12,8 @@ from tensorweb.version import __version__
 
 
 def _run(options: argparse.Namespace) -> int:
+    # Playwright cannot unwind a KeyboardInterrupt, but closes the browser when this process ends.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     return script.run(options.script, options.arguments, options.mount, isolated=options.isolated)
 
 

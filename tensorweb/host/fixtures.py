@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from pytest_playwright import pytest_playwright
 
 from tensorweb.host.browser import BrowserPage, chromium_options
+from tensorweb.host.site import serve
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, BrowserType, Playwright
@@ -79,3 +81,10 @@ def fresh_page(chromium: "Browser") -> Iterator[Callable[..., BrowserPage]]:
     """Opens a page, with `BrowserPage`'s options, that this test alone uses and may ruin."""
     with ExitStack() as pages:
         yield lambda **options: pages.enter_context(BrowserPage(chromium, **options))
+
+
+@pytest.fixture
+def serve_site() -> Iterator[Callable[..., str]]:
+    """Serves a folder of pages as `tensorweb serve` does, for this test, and gives its URL."""
+    with ExitStack() as servers:
+        yield lambda folder, **options: servers.enter_context(serve(Path(folder), **options)).url

@@ -175,6 +175,7 @@ def _write(file: BinaryIO, tensors: Mapping[str, Tensor], metadata: dict[str, st
     text += b" " * (-len(text) % 8)
     if len(text) > MAX_HEADER_BYTES:
         raise ValueError(f"a safetensors header holds at most {MAX_HEADER_BYTES} bytes")
+    file.truncate(8 + len(text) + position)  # in a page, a file is copied whenever it grows
     file.write(len(text).to_bytes(8, "little") + text)
     for _, tensor in ordered:
         file.write(tensor.numpy(force=True).ravel().data)

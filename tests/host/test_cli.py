@@ -82,7 +82,10 @@ def test_build_then_serve(shell, installed, tmp_path):
     assert wasm.headers["Cross-Origin-Opener-Policy"] == "same-origin"
 
 
-def test_the_manuals_test_passes_with_no_configuration(shell, tmp_path):
+def test_the_manuals_tests_pass_with_no_configuration(shell, tmp_path):
     (tmp_path / "test_double.py").write_text(example("py test_double.py"))
+    (tmp_path / "test_page.py").write_text(example("py test_page.py"))
+    (tmp_path / "pages").mkdir()
+    (tmp_path / "pages" / "index.html").write_text(example("html index.html"))
     result = shell(sys.executable, "-m", "pytest", "-q")
-    assert "3 passed" in result.stdout, result.stdout
+    assert "4 passed" in result.stdout, result.stdout
