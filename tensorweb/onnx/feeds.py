@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.core.devices import Device
+from tensorweb.core.dtypes import DType
 from tensorweb.onnx.graph import Port
 from tensorweb.onnx.stored import DTYPES
 from tensorweb.ops.launch import from_host
@@ -50,7 +51,7 @@ def _tensor(port: Port, feed: Any, device: Device) -> Tensor:
         try:
             feed = np.asarray(feed)
             # Python's numbers have no width, so they take the input's, but never lose a fraction.
-            feed = np.array(feed.tolist(), wanted.numpy) if _fits(feed, wanted) else feed
+            feed = np.array(feed.tolist(), wanted.numpy) if wanted and _fits(feed, wanted) else feed
         except (ValueError, OverflowError) as error:
             raise TypeError(f"The input '{port.name}' takes {_described(port)}: {error}") from None
     if wanted is not None and feed.dtype.name != wanted.name:
@@ -72,6 +73,5 @@ def _tensor(port: Port, feed: Any, device: Device) -> Tensor:
     return from_host(np.asarray(feed, feed.dtype.newbyteorder("=")), device)
 
 
-def _fits(numbers: np.ndarray, wanted: Any) -> bool:
-    kinds = "biuf" if wanted and wanted.is_floating_point else "biu"
-    return wanted is not None and (numbers.dtype.kind in kinds or not numbers.size)
+def _fits(numbers: np.ndarray, wanted: DType) -> bool:
+    return numbers.dtype.kind in ("biuf" if wanted.is_floating_point else "biu") or not numbers.size

@@ -21,9 +21,11 @@ def _kept_axes(*reductions: Node) -> tuple[int, ...] | None:
     choices = [node.attributes.get("axes") for node in reductions]
     if any(node.attributes.get("keepdims") == 0 for node in reductions):
         return None
-    if not isinstance(choices[0], (list, tuple)):
-        return None
-    return tuple(choices[0]) if all(axes == choices[0] for axes in choices) else None
+    return (
+        choices[0]
+        if type(choices[0]) is tuple and choices.count(choices[0]) == len(choices)
+        else None
+    )
 
 
 _SQUARE = [("Pow", "x", 2), ("Mul", "x", "x")]
@@ -143,7 +145,7 @@ def _is_from_one_size(graph: Matcher, name: str) -> bool:
     if found := graph.first(("Gather", ("Shape", "x"), "index"), name):
         return graph.number(found["index"]) is not None
     if found := graph.first(("Slice:part", ("Shape", "x")), name):
-        return found["part"].attributes.get("starts") == [-1]
+        return found["part"].attributes.get("starts") == (-1,)
     return False
 
 

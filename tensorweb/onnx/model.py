@@ -85,9 +85,10 @@ class Model(Module):
         if key not in self._runners:
             if len(self._runners) >= _MOST_RUNNERS:
                 self._runners.clear()
+            tables: list[dict[str, Any]] = [self._constants, self._weights, self._slots]
             constants, weights, slots = (
                 {name: value for name, value in table.items() if name not in overridden}
-                for table in (self._constants, self._weights, self._slots)
+                for table in tables
             )
             graph = in_training(self._graph, self._buffer_names) if self.training else self._graph
             graph = in_single_precision(graph, self._halves)

@@ -38,6 +38,7 @@ class _FromWeights:
 
 class Runner:
     def __init__(self, plan: Plan, slots: Slots, training: bool) -> None:
+        self.plan = plan
         self._training = training
         self._from_weights = _FromWeights(plan, slots)
         # Inference without `no_grad` is replayed too, until a gradient is first asked for.
@@ -46,7 +47,7 @@ class Runner:
         self._prepared_for: list[Any] = []
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
-        plan, weights = self._from_weights.plan, self._from_weights._guarded_state()
+        plan, weights = self.plan, self._from_weights._guarded_state()
         fed = [x for value in feeds.values() for x in (value if type(value) is list else [value])]
         if self._training or isinstance(watch.current, Recorder) or needs_grad(*fed):
             return self._from_weights(feeds, device)

@@ -10,6 +10,7 @@ from tensorweb.core.devices import CPU, WEBGL, DeviceLike
 from tensorweb.onnx.graph import Port
 from tensorweb.onnx.loading import Source, load
 from tensorweb.onnx.reader import Metadata
+from tensorweb.runtime import info
 
 _CPU_PROVIDER, _GPU_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -78,11 +79,8 @@ def _preferred(providers: Sequence[Any]) -> DeviceLike | None:
         name = entry if isinstance(entry, str) else entry[0]
         if name == _CPU_PROVIDER:
             break
-        if name == _GPU_PROVIDER:
-            from tensorweb import cuda
-
-            if cuda.is_available():
-                return WEBGL
+        if name == _GPU_PROVIDER and info()["webgl"].get("hardware"):
+            return WEBGL
     return None
 
 

@@ -79,7 +79,8 @@ class _Simplifier:
             key, value = operator.inputs[len(node.inputs) - 1], self.constants.get(node.inputs[-1])
             if key not in operator.reads or value is None or not value.is_small:
                 break
-            attributes = node.attributes | {key: value.numbers}
+            numbers = tuple(value.numbers) if value.shape else value.numbers
+            attributes = node.attributes | {key: numbers}
             node = node._replace(inputs=node.inputs[:-1], attributes=attributes)
         return node
 

@@ -65,7 +65,9 @@ def roles_of(document: Document) -> dict[str, Role]:
     nodes = list(document.graph.walk())
     on_host = _read_on_host(nodes, set(document.constants))
     products = {node.outputs[0] for node in nodes if node.op == "MatMul"}
-    weights, statistics, scales = set(), set(), set()
+    weights: set[str] = set()
+    statistics: set[str] = set()
+    scales: set[str] = set()
     for node in nodes:
         if node.op in _LAYERS:
             weights.update(node.inputs[1:])

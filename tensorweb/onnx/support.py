@@ -57,6 +57,8 @@ def _node_problems(node: Node) -> Iterator[str]:
         yield f"opset {node.opset}, where the newest known is {registry.NEWEST_OPSET}"
     if len(node.inputs) > len(operator.inputs) and not operator.variadic:
         yield f"{node.op} with {len(node.inputs)} inputs"
+    if not node.outputs or (len(node.outputs) > 1 and node.op == "Identity"):
+        yield f"{node.op} with {len(node.outputs)} outputs"
     given = [key for key, name in zip(operator.inputs, node.inputs) if name]
     for key in operator.required:
         if key not in given and key not in node.attributes and key not in PROVIDED:

@@ -60,6 +60,9 @@ class Known:
     def of(values: Any) -> Known:
         return Known(unwatched(from_host, np.asarray(values), CPU))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Known, (self.host,)
+
     def _guarded_state(self) -> tuple[()]:
         return ()
 

@@ -8,14 +8,12 @@ from math import inf
 from typing import Any
 
 import tensorweb as tw
-from tensorweb.backends.kernels import Map
 from tensorweb.core.dtypes import DType
 from tensorweb.formula import division
-from tensorweb.formula.expression import bitcast, operand, where
+from tensorweb.formula.expression import where
 from tensorweb.formula.floats import clamp
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.registry import operator
-from tensorweb.ops.launch import compute
 from tensorweb.ops.pointwise import Operand, Pointwise
 from tensorweb.tensor import Tensor
 
@@ -132,9 +130,7 @@ def convert_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str 
 def reinterpret(x: Tensor, *, to: DType) -> Tensor:
     if to.itemsize != x.itemsize:
         raise ValueError(f"{x.dtype.name} and {to.name} differ in width")
-    if not (to.is_floating_point or x.dtype.is_floating_point):
-        return x.to(to)  # integers wrap
-    return compute(Map((bitcast(operand(0, x.dtype), to),)), x._layout.packed(to), (x,))
+    return x.view(to)
 
 
 @operator("LeakyRelu")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.elementwise import widened
+from tensorweb.onnx.operators.normalization import log_softmax
 from tensorweb.onnx.operators.registry import operator
 from tensorweb.tensor import Tensor
 
@@ -33,7 +34,7 @@ def cross_entropy(
     ignore_index: int = _NO_CLASS,
     reduction: str = "mean",
 ) -> tuple[Tensor, Tensor]:
-    logs = widened(scores).log_softmax(1)
+    logs = log_softmax(widened(scores), axis=1, opset=13)
     loss = negative_log_likelihood(
         logs, labels, weights, ignore_index=ignore_index, reduction=reduction
     )

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tensorweb as tw
 from tensorweb.onnx.operators.registry import Ints, operator
+from tensorweb.ops.launch import from_host
 from tensorweb.ops.pooling import resample
 from tensorweb.tensor import Tensor
 
@@ -102,12 +102,12 @@ def _taps(axis: _Axis, how: _Filter) -> tuple[np.ndarray, np.ndarray | None, np.
 def _along(x: Tensor, at: int, axis: _Axis, how: _Filter) -> Tensor:
     indices, weights, _ = _taps(axis, how)
     if weights is not None:
-        return resample(x, at, tw.tensor(indices, device=x.device), x.new_tensor(weights))
+        return resample(x, at, from_host(indices, x.device), x.new_tensor(weights))
     repeats = axis.size // axis.length
     if np.array_equal(indices, np.arange(axis.length).repeat(repeats)):
         shape = (*x.shape[: at + 1], repeats, *x.shape[at + 1 :])
         return x.unsqueeze(at + 1).expand(shape).flatten(at, at + 1)
-    return x.index_select(at, tw.tensor(indices, device=x.device))
+    return x.index_select(at, from_host(indices, x.device))
 
 
 def _sizes_and_scales(
@@ -162,7 +162,7 @@ def resize(
             y = _along(y, at, axis, how)
     for at, axis in changes.items() if crops else ():
         if (outside := _taps(axis, how)[2]).any():
-            marks = tw.tensor(outside, device=x.device).reshape(-1, *[1] * (x.ndim - at - 1))
+            marks = from_host(outside, x.device).reshape(-1, *[1] * (x.ndim - at - 1))
             y = y.masked_fill(marks, extrapolation_value)
     return y if y.dtype is x.dtype else y.round().clamp(*x.dtype.limits()).to(x.dtype)
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from math import prod
 from typing import Any
 
 import numpy as np
 
-import tensorweb as tw
-from tensorweb.core.shapes import Shape
+from tensorweb.core.shapes import Shape, dense_strides
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.convolution import Sliding, geometry
 from tensorweb.onnx.operators.registry import Ints, operator
+from tensorweb.ops.launch import from_host
 from tensorweb.tensor import Tensor
 
 _GRID_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
@@ -61,11 +62,20 @@ def deformable_convolution(
     corners = np.indices(positions).reshape(rank, -1).T * window.stride - window.padding
     moves = offset.reshape(batch * offset_group, len(taps), rank, len(corners)).mT
     places = moves + x.new_tensor(taps[:, None] + corners)
-    grid = ((2 * places + 1) / x.new_tensor(spatial) - 1).flip(-1)
-    grid = grid.reshape(len(grid), *[1] * (rank - 1), -1, rank)
-    samples = grid_sample(x.reshape(len(grid), -1, *spatial), grid)
+    planes = x.reshape(len(places), -1, prod(spatial))
+    samples: Any = 0
+    # Not through `grid_sample`, whose scaled coordinates miss whole pixels by a rounding.
+    for side in itertools.product((0, 1), repeat=rank):
+        pixels = places.detach().floor() + x.new_tensor(side)
+        inside = ((pixels >= 0) & (pixels < x.new_tensor(spatial))).all(-1)
+        weights = (1 + (places - pixels) * x.new_tensor(np.multiply(side, 2) - 1)).prod(-1) * inside
+        indices = (pixels.int() * tw.as_tensor(dense_strides(spatial), device=x.device)).sum(
+            -1
+        ) * inside
+        picked = planes.gather(2, indices.flatten(1)[:, None].expand(-1, planes.shape[1], -1))
+        samples = samples + picked * weights.flatten(1)[:, None]
     if mask is not None:
-        samples = samples * mask.reshape(len(grid), 1, *grid.shape[1:-1])
+        samples = samples * mask.reshape(len(places), 1, -1)
     columns = samples.reshape(batch, group, prod(w.shape[1:]), len(corners))
     y = (w.reshape(group, len(w) // group, -1) @ columns).reshape(batch, len(w), *positions)
     return y if bias is None else y + bias.reshape(-1, *[1] * rank)
@@ -124,12 +134,12 @@ def align_regions(
                 for at, ratio in enumerate((down, across))
             )
             where = np.take(images, part)[:, None, None], rows[:, :, None], columns[:, None]
-            samples = x.movedim(1, -1)[tuple(tw.tensor(at, device=x.device) for at in where)]
+            samples = x.movedim(1, -1)[tuple(from_host(at, x.device) for at in where)]
             weights = x.new_tensor(row_weights[:, :, None] * column_weights[:, None])
             terms = (samples * weights[..., None]).reshape(
                 len(part), 2, bins[0], down, 2, bins[1], across, x.shape[1]
             )
             axes = (1, 3, 4, 6)
             pooled = terms.amax(axes) if mode == "max" else terms.sum(axes) / (down * across)
-            result[tw.tensor(part, device=x.device)] = pooled.movedim(-1, 1)
+            result[from_host(part, x.device)] = pooled.movedim(-1, 1)
     return result

@@ -13,6 +13,7 @@ from tensorweb.core.devices import Device
 from tensorweb.core.shapes import Shape, wrap_axis
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.registry import Ints, operator, single
+from tensorweb.ops.launch import from_host
 from tensorweb.ops.padding import constant_pad_nd, pad_by_copying
 from tensorweb.tensor import Tensor
 
@@ -179,7 +180,7 @@ def _padded_from_itself(data: Tensor, margins: Sequence[tuple[int, int]], mode: 
         if max(before, after) > 0:
             kept = np.arange(data.shape[axis], dtype=np.int32)
             places = np.pad(kept, (max(before, 0), max(after, 0)), mode)  # type: ignore[call-overload]
-            data = data.index_select(axis, tw.tensor(places, device=data.device))
+            data = data.index_select(axis, from_host(places, data.device))
     return data
 
 

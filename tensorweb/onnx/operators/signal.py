@@ -12,6 +12,7 @@ from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import wrap_axis
 from tensorweb.onnx.operators.elementwise import widened
 from tensorweb.onnx.operators.registry import operator, single
+from tensorweb.ops.launch import from_host
 from tensorweb.tensor import Tensor
 
 
@@ -53,8 +54,8 @@ def _cosine_window(
     size: Any, weights: list[float], periodic: int, dtype: DType | None, device: Device
 ) -> Tensor:
     angles = np.linspace(0, 2 * np.pi, single(size), endpoint=not periodic)
-    window = sum(weight * np.cos(order * angles) for order, weight in enumerate(weights))
-    return tw.tensor(window, dtype or tw.float32, device=device)
+    window = np.cos(np.outer(angles, range(len(weights)))) @ weights
+    return from_host(window.astype((dtype or tw.float32).numpy), device)
 
 
 @operator("HannWindow", reads="size")
@@ -105,4 +106,4 @@ def mel_weights(
     bins = np.arange(single(dft_length) // 2 + 1)[:, None]
     widths = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
     weights = np.maximum(1 - abs(bins - peak) / widths, 0)
-    return tw.tensor(weights, output_datatype or tw.float32, device=device)
+    return from_host(weights.astype((output_datatype or tw.float32).numpy), device)
