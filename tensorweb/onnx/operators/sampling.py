@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorweb.core.dtypes import int32
 from tensorweb.core.shapes import Shape, dense_strides
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.convolution import Sliding, geometry
@@ -69,7 +70,7 @@ def deformable_convolution(
         pixels = places.detach().floor() + x.new_tensor(side)
         inside = ((pixels >= 0) & (pixels < x.new_tensor(spatial))).all(-1)
         weights = (1 + (places - pixels) * x.new_tensor(np.multiply(side, 2) - 1)).prod(-1) * inside
-        indices = (pixels.int() * tw.as_tensor(dense_strides(spatial), device=x.device)).sum(
+        indices = (pixels.int() * x.new_tensor(dense_strides(spatial), dtype=int32)).sum(
             -1
         ) * inside
         picked = planes.gather(2, indices.flatten(1)[:, None].expand(-1, planes.shape[1], -1))
