@@ -69,7 +69,16 @@ _LAZY: dict[str, str] = {
     "random": "random",
     "safetensors": "serialization.safetensors",
     "special": "special",
-    "einsum": "ops.einsum:einsum",
+    "fft": "fft",
+    "stft": "fft:stft",
+    "linalg": "linalg",
+    "sparse": "sparse",
+    "sparse_coo_tensor": "sparse:sparse_coo_tensor",
+    "spmm": "sparse:mm",
+    **{
+        name: f"ops.complex_tensor:{name}"
+        for name in ("complex", "polar", "view_as_complex", "view_as_real")
+    },
     "set_printoptions": "ops.printing:set_printoptions",
     "start_threads": "backends.wasm.threads:start_threads",
     "to_canvas": "media:to_canvas",

@@ -17,6 +17,8 @@ class Defaults:
         """The dtype that a Python number of this type stands for."""
         if issubclass(kind, bool):
             return dtypes.bool_
+        if issubclass(kind, complex):
+            return dtypes.COMPLEX_OF.get(self.dtype, dtypes.complex64)
         return dtypes.int64 if issubclass(kind, int) else self.dtype
 
 

@@ -6,6 +6,7 @@ from tensorweb.ops import (
     calculus,
     classes,
     comparison,
+    composite,
     conversion,
     counting,
     creation,

@@ -9,7 +9,7 @@ from typing import Any
 from tensorweb.core import shapes
 from tensorweb.core.shapes import Size, integers, wrap_axis
 from tensorweb.ops.registry import attach, attach_property, publish
-from tensorweb.ops.views import permute, reshape, transpose, unsqueeze
+from tensorweb.ops.views import permute, reshape, unsqueeze
 from tensorweb.tensor import Tensor
 
 
@@ -89,19 +89,19 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
 
 @publish()
 def adjoint(input: Tensor) -> Tensor:
-    return transpose(input, -2, -1)
+    return input.transpose(-2, -1).conj()
 
 
 @attach_property
 def mH(self: Tensor) -> Tensor:
-    return self.mT
+    return self.mT.conj()
 
 
 @attach_property
 def H(self: Tensor) -> Tensor:
     if self.ndim not in (0, 2):
         raise RuntimeError(f"tensor.H is only supported on matrices, not on {self.ndim}-D tensors")
-    return self.T
+    return self.T.conj()
 
 
 def _at_least(rank: int, *new_axes: Sequence[int]) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array
 from tensorweb.ops.creation import device_or_default, tensor, zeros
 from tensorweb.ops.launch import from_host, seen_as
-from tensorweb.ops.registry import attach, attach_lazily
+from tensorweb.ops.registry import attach, publish_lazily
 from tensorweb.tensor import Tensor
 
 _TYPE_NAMES = {
@@ -139,7 +139,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return self.to(other.device, other.dtype)
 
 
-attach_lazily("ops.printing", "__repr__")
+publish_lazily("ops.printing", "__repr__", function=False)
 
 
 @attach

@@ -18,7 +18,7 @@ from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, dense_strides
 from tensorweb.formula.expression import bitcast, operand
-from tensorweb.ops.launch import compute, through_host
+from tensorweb.ops.launch import complex_module, compute, through_host
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new, wrap
 
@@ -110,6 +110,8 @@ def to(
 ) -> Tensor:
     """This tensor on another device or in another dtype; itself if nothing changes."""
     device, dtype = parse_target(args, device, dtype)
+    if dtype is not None and dtype.is_complex:
+        return complex_module().to(self, device, dtype)
     layout = self._layout
     same = device in (None, layout.device) and dtype in (None, layout.dtype)
     if (
@@ -147,7 +149,7 @@ def pin_memory(self: Tensor) -> Tensor:
 
 def _attach_shorthand(name: str, target: DType | Device) -> None:
     def convert(self: Tensor, *args: Any, **options: Any) -> Tensor:
-        return to(self, target, *args, **options)
+        return self.to(target, *args, **options)
 
     setattr(Tensor, name, convert)
 
@@ -164,6 +166,8 @@ for _name, _target in {
     "half": dtypes.float16,
     "float": dtypes.float32,
     "double": dtypes.float64,
+    "cfloat": dtypes.complex64,
+    "cdouble": dtypes.complex128,
 }.items():
     _attach_shorthand(_name, _target)  # type: ignore[arg-type]
 

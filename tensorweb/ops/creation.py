@@ -16,7 +16,7 @@ from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import integers
 from tensorweb.ops.conversion import MemoryFormat, preserve_format
-from tensorweb.ops.launch import from_host, seen_as
+from tensorweb.ops.launch import complex_module, from_host, seen_as
 from tensorweb.ops.pointwise import result_type
 from tensorweb.ops.registry import publish
 from tensorweb.ops.writes import filled
@@ -80,6 +80,8 @@ def _publish_family(name: str, make: Callable[[Layout], Tensor]) -> Callable[...
     """Publish `name`, `name_like` and `Tensor.new_name`, and return the first."""
 
     def plain(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
+        if options and getattr(options.get("dtype"), "is_complex", False):
+            return complex_module().from_real_part(plain, *sizes, size=size, **options)
         return create(make, integers(sizes) if size is None else size, **options)
 
     def like(input: Tensor, **options: Any) -> Tensor:
@@ -127,7 +129,7 @@ def _dtypes_in(data: Any, found: set[DType]) -> Any:
         data = dispatch.download(data.view(()) if data.numel() == 1 else data)
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtypes.from_numpy(data.dtype))
-    elif isinstance(data, (int, float)):
+    elif isinstance(data, (int, float, complex)):
         found.add(defaults.dtype_of(type(data)))
     elif isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
@@ -154,6 +156,8 @@ def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
             values = np.asarray(plain, dtype.numpy)
         except OverflowError as error:
             raise RuntimeError(f"value cannot be converted to {dtype} without overflow") from error
+    if dtype.is_complex:
+        return complex_module().from_values(values, **options)
     return create(lambda layout: from_host(values, layout.device), values.shape, dtype, **options)
 
 
@@ -167,6 +171,9 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     """A `cpu` tensor that shares the array's memory."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    if ndarray.dtype.kind == "c":
+        pairs = from_numpy(ndarray[..., None].view(ndarray.real.dtype))
+        return complex_module().view_as_complex(pairs)
     array = share(ndarray)
     dispatch.watcher().expose(array)
     return seen_as(array, array._layout)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -91,3 +92,8 @@ def through_host(name: str, function: Callable[..., Any], *tensors: Tensor) -> A
     if isinstance(result, (tuple, list)):
         return tuple(from_host(np.asarray(part), device) for part in result)
     return from_host(np.asarray(result), device)
+
+
+def complex_module() -> Any:
+    """`ops.complex_tensor`, which is built on the other families and imported on first use."""
+    return import_module("tensorweb.ops.complex_tensor")

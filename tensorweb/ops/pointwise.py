@@ -23,7 +23,7 @@ from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import broadcast_shapes, dense_strides, memory_order
 from tensorweb.formula.derivative import gradient
 from tensorweb.formula.expression import Expr, cast, leaves, operand, scalar, substitute, widen
-from tensorweb.ops.launch import common_device, from_host, move
+from tensorweb.ops.launch import common_device, complex_module, from_host, move
 from tensorweb.tensor import Tensor, new, wrap
 
 Operand = Tensor | Number
@@ -287,7 +287,7 @@ class Pointwise:
             call.order = tensors + numbers
         return call
 
-    def operator(self) -> Callable[[Tensor, Any], Tensor]:
+    def operator(self, name: str = "") -> Callable[[Tensor, Any], Tensor]:
         """This operation as a method such as `__add__`, with the shortest path that there is."""
         lookup = _calls.get
 
@@ -299,7 +299,8 @@ class Pointwise:
                 call = lookup((self, left._layout, type(right)))
                 tracked = left._tracked
             if call is None:
-                return self(left, right) if isinstance(right, OPERAND_TYPES) else NotImplemented
+                is_usual = isinstance(right, OPERAND_TYPES) and not isinstance(right, complex)
+                return self(left, right) if is_usual else _with_complex(name, left, right)
             if tracked or watch.current is not None:
                 return call.run((left, right))
             result = _blank(Tensor)
@@ -315,16 +316,24 @@ class Pointwise:
         """Give Tensor `__name__`, `__rname__` and `__iname__`."""
 
         def reflected(right: Tensor, left: Any) -> Tensor:
-            return self(left, right) if isinstance(left, OPERAND_TYPES) else NotImplemented
+            is_usual = isinstance(left, OPERAND_TYPES) and not isinstance(left, complex)
+            return self(left, right) if is_usual else _with_complex(name, left, right)
 
         def in_place(left: Tensor, right: Any) -> Tensor:
             return self(left, right, into=left)
 
-        for prefix, method in (("", self.operator()), ("r", reflected), ("i", in_place)):
+        for prefix, method in (("", self.operator(name)), ("r", reflected), ("i", in_place)):
             setattr(Tensor, f"__{prefix}{name}__", method)
 
 
 OPERAND_TYPES = (Tensor, int, float, np.ndarray, np.number, np.bool_)
+
+
+def _with_complex(operator: str, left: Any, right: Any) -> Any:
+    """The result of an operator such as `1j * tensor`, or else NotImplemented."""
+    if operator and (isinstance(left, complex) or isinstance(right, complex)):
+        return complex_module().ComplexTensor.function(f"__{operator}__")(left, right)
+    return NotImplemented
 
 
 def check_castable(source: DType, target: DType) -> None:

@@ -9,8 +9,13 @@ from tensorweb.core.dtypes import Number
 from tensorweb.core.shapes import integers
 from tensorweb.ops.axes import broadcast_tensors
 from tensorweb.ops.matmul import matmul, product
-from tensorweb.ops.registry import attach, publish
+from tensorweb.ops.registry import attach, publish, publish_lazily
 from tensorweb.tensor import Tensor
+
+publish_lazily("ops.einsum", "einsum", method=False)
+publish_lazily("linalg", "det", "slogdet", "matrix_power", "matrix_exp")
+publish_lazily("linalg.methods", "inverse", "pinverse", "logdet", "svd", "cholesky_solve")
+publish_lazily("linalg.methods", "cholesky_inverse")
 
 
 def _check_ranks(name: str, *operands: tuple[Tensor, int]) -> None:

@@ -18,6 +18,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
+class NotStridedError(NotImplementedError):
+    """An operation asked for the memory of a tensor that is made of others; see `composite`."""
+
+    kind: Any
+
+
 def publish(
     *aliases: str, function: bool = True, method: bool = True, in_place: bool = False
 ) -> Callable[[Definition], Definition]:
@@ -52,17 +58,18 @@ def attach_property(getter: Definition) -> Definition:
     return getter
 
 
-def attach_lazily(module: str, *names: str) -> None:
-    """Give Tensor the functions of a module as methods, without importing it until one is used."""
+def publish_lazily(module: str, *names: str, **forms: bool) -> None:
+    """Publish the functions of a module, without importing it until one of them is called."""
 
     def deferred(name: str) -> Callable[..., Any]:
-        def method(self: Tensor, *args: Any, **options: Any) -> Any:
-            return getattr(import_module(f"tensorweb.{module}"), name)(self, *args, **options)
+        def call(*args: Any, **options: Any) -> Any:
+            return getattr(import_module(f"tensorweb.{module}"), name)(*args, **options)
 
-        return method
+        call.__name__ = name
+        return call
 
     for name in names:
-        setattr(Tensor, name, deferred(name))
+        publish(**forms)(deferred(name))
 
 
 def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:
@@ -75,10 +82,14 @@ def _with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
     renames = {name: ours for name, ours in _NUMPY_NAMES.items() if ours in own}
 
     def call(*args: Any, **options: Any) -> Any:
-        if not options:
-            return definition(*args)
-        out = options.pop("out", None)
-        result = definition(*args, **{renames.get(name, name): v for name, v in options.items()})
+        out = None
+        if options:
+            out = options.pop("out", None)
+            options = {renames.get(name, name): value for name, value in options.items()}
+        try:
+            result = definition(*args, **options)
+        except NotStridedError as error:
+            result = error.kind.function(definition.__name__)(*args, **options)
         if out is None:
             return result
         if isinstance(out, Tensor):

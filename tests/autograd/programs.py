@@ -32,6 +32,7 @@ def shaped_like(random, x, pool):
 
 
 def random_write(random, torch, x, other):
+    _ = x.grad_fn  # or PyTorch may take a view for a leaf, if its base had no history at first
     key = random_key(random, x)
     writes = [
         lambda: x.add_(other, alpha=0.5),

@@ -1,0 +1,85 @@
+"""Norms, ranks and condition numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from tensorweb.core.dtypes import DType
+from tensorweb.core.shapes import integers
+from tensorweb.linalg.factors import svdvals
+from tensorweb.linalg.host import check_matrix, on_host
+from tensorweb.linalg.systems import inv, is_significant, symmetric, tolerances
+from tensorweb.ops.norms import vector_norm
+from tensorweb.ops.reducer import check_floating
+from tensorweb.tensor import Tensor
+
+__all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
+
+
+def matrix_norm(
+    A: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    check_matrix("matrix_norm", A)
+    axes = [A._axis(axis) for axis in integers([dim])]
+    if len(axes) != 2 or axes[0] == axes[1]:
+        raise RuntimeError(f"linalg.matrix_norm: dim must be two different dims, not {dim}")
+    if ord == "fro":
+        return vector_norm(A, 2, axes, keepdim, dtype=dtype)
+    matrices = A.to(check_floating("linalg.matrix_norm", dtype or A.dtype)).movedim(axes, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        sizes = svdvals(matrices)
+    elif ord in (1, -1, inf, -inf):
+        sizes = matrices.abs().sum(-2 if ord in (1, -1) else -1)
+    else:
+        raise RuntimeError(f"linalg.matrix_norm: Order {ord} not supported.")
+    if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):
+        result = sizes.sum(-1)
+    else:
+        result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    return result[..., None, None].movedim((-2, -1), axes) if keepdim else result
+
+
+def norm(
+    A: Tensor,
+    ord: float | str | None = None,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """A vector norm along one dim, a matrix norm along two, and by default the Euclidean length."""
+    A = A.abs() if A.dtype.is_complex and ord in (None, "fro") else A
+    axes = tuple(range(A.ndim)) if dim is None else integers([dim])
+    if ord is None and (dim is None or len(axes) <= 2):
+        return vector_norm(A, 2, dim, keepdim, dtype=dtype)
+    if len(axes) == 1 and isinstance(ord, (int, float)):
+        return vector_norm(A, ord, axes, keepdim, dtype=dtype)
+    return matrix_norm(A, ord or 0, axes, keepdim, dtype=dtype)
+
+
+def matrix_rank(
+    A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None
+) -> Tensor:
+    check_matrix("matrix_rank", A, square=hermitian)
+
+    def count(values: np.ndarray, *limits: np.ndarray) -> Any:
+        return is_significant(np.linalg.svdvals(values), *limits).sum(-1, dtype=np.int64)
+
+    limits = tolerances(A, atol, rtol) if tol is None else tolerances(A, tol, 0)
+    return on_host("matrix_rank", count, symmetric(A) if hermitian else A, *limits)
+
+
+def cond(A: Tensor, p: float | str | None = None) -> Tensor:
+    if p not in (None, 2, -2):
+        return matrix_norm(A, p) * matrix_norm(inv(A), p)  # type: ignore[arg-type]
+    values = svdvals(A)
+    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]

@@ -1,0 +1,41 @@
+"""The linear algebra that PyTorch also offers as top-level functions and as methods."""
+
+from __future__ import annotations
+
+from math import nan
+from typing import Any
+
+from tensorweb.linalg import factors
+from tensorweb.linalg.host import identity_like
+from tensorweb.linalg.systems import inv, pinv, slogdet, solve_triangular
+from tensorweb.ops.results import named
+from tensorweb.tensor import Tensor
+
+
+def inverse(input: Tensor) -> Tensor:
+    return inv(input)
+
+
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    return pinv(input, rcond)
+
+
+def logdet(input: Tensor) -> Tensor:
+    sign, size = slogdet(input)
+    return size.masked_fill(sign < 0, nan)
+
+
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
+    U, S, Vh = factors.svd(input, full_matrices=not (some and compute_uv))
+    if not compute_uv:
+        U, Vh = U.new_zeros(U.shape), Vh.new_zeros(Vh.shape)
+    return named("svd", U=U, S=S, V=Vh.mT)
+
+
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    L = input2.mT if upper else input2
+    return solve_triangular(L.mT, solve_triangular(L, input, upper=False), upper=True)
+
+
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    return cholesky_solve(identity_like(input), input, upper)

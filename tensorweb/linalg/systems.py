@@ -1,0 +1,140 @@
+"""Inverses, determinants, and the solutions of linear systems."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorweb.autograd.tape import record
+from tensorweb.core.shapes import broadcast_shapes
+from tensorweb.linalg.host import check_matrix, identity_like, on_host
+from tensorweb.ops.queries import finfo
+from tensorweb.ops.results import named
+from tensorweb.tensor import Tensor
+
+
+def inv(A: Tensor) -> Tensor:
+    check_matrix("inv", A, square=True)
+    inverse = on_host("inv", np.linalg.inv, A)
+    return record(
+        "LinalgInvExBackward0", inverse, (A, lambda grad, Y: -Y.mT @ grad @ Y.mT, inverse)
+    )
+
+
+def _solve(A: Tensor, B: Tensor) -> Tensor:
+    if B.ndim < 2 or A.shape[-1] != B.shape[-2]:
+        raise RuntimeError(f"linalg.solve: Incompatible shapes {list(A.shape)} and {list(B.shape)}")
+    broadcast_shapes(A.shape[:-2], B.shape[:-2])  # refuses batches that do not fit
+    X = on_host("solve", np.linalg.solve, A, B)
+    for_matrix = A, lambda grad, A, X: -_solve(A.mT, grad) @ X.mT, A, X
+    return record(
+        "LinalgSolveExBackward0", X, for_matrix, (B, lambda grad, A: _solve(A.mT, grad), A)
+    )
+
+
+def _is_vector(A: Tensor, B: Tensor) -> bool:
+    return B.ndim == 1 or B.shape == A.shape[:-1]
+
+
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """X in `A @ X = B`, or in `X @ A = B` unless `left`."""
+    check_matrix("solve", A, square=True)
+    if not left:
+        return _solve(A.mT, B.mT).mT
+    return _solve(A, B.unsqueeze(-1)).squeeze(-1) if _is_vector(A, B) else _solve(A, B)
+
+
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    check_matrix("solve_triangular", A, square=True)
+    triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
+    if unitriangular:
+        triangle = triangle + identity_like(A)
+    return _solve(triangle, B) if left else _solve(triangle.mT, B.mT).mT
+
+
+def _det_gradient(grad: Tensor, A: Tensor, value: Tensor) -> Tensor:
+    """As in PyTorch, a singular matrix gets zeros."""
+    invertible = A.where((value != 0)[..., None, None], identity_like(A))
+    return (grad * value)[..., None, None] * inv(invertible).mT
+
+
+def det(A: Tensor) -> Tensor:
+    check_matrix("det", A, square=True)
+    value = on_host("det", np.linalg.det, A)
+    return record("LinalgDetBackward0", value, (A, _det_gradient, A, value))
+
+
+def slogdet(A: Tensor) -> Any:
+    check_matrix("slogdet", A, square=True)
+    sign, size = on_host("slogdet", np.linalg.slogdet, A)
+    record("LinalgSlogdetBackward0", sign, (A, lambda grad: None))
+    record(
+        "LinalgSlogdetBackward0", size, (A, lambda grad, A: grad[..., None, None] * inv(A).mT, A)
+    )
+    return named("linalg_slogdet", sign=sign, logabsdet=size)
+
+
+def tolerances(A: Tensor, atol: Any, rtol: Any) -> tuple[Tensor, Tensor]:
+    """The absolute and relative size below which a singular value counts as 0, for each matrix."""
+    absolute = A.new_tensor(0 if atol is None else atol)
+    if rtol is None:
+        rtol = (absolute <= 0) * (finfo(A.dtype).eps * max(A.shape[-2:]))
+    return absolute, A.new_tensor(rtol)
+
+
+def is_significant(values: Any, atol: Any, rtol: Any) -> Any:
+    """Which singular values count, in numpy."""
+    largest = values.max(-1, keepdims=True, initial=0)
+    return values > np.maximum(atol[..., None], rtol[..., None] * largest)
+
+
+def _pseudoinverse(A: np.ndarray, atol: np.ndarray, rtol: np.ndarray) -> np.ndarray:
+    U, S, Vh = np.linalg.svd(A, full_matrices=False)
+    return (Vh.mT * np.where(is_significant(S, atol, rtol), 1 / S, 0)[..., None, :]) @ U.mT
+
+
+def _pinv_gradient(grad: Tensor, A: Tensor, P: Tensor) -> Tensor:
+    """Golub and Pereyra's formula, in an order that makes no square of the longer side."""
+    if A.shape[-2] > A.shape[-1]:
+        return _pinv_gradient(grad.mT, A.mT, P.mT).mT
+    left = grad.mT - A @ P @ grad.mT
+    right = grad.mT - grad.mT @ P @ A
+    return -(P.mT @ grad) @ P.mT + left @ P @ P.mT + P.mT @ P @ right
+
+
+def symmetric(A: Tensor) -> Tensor:
+    """The matrix that A's lower triangle stands for, outside the graph."""
+    return A.detach().tril() + A.detach().tril(-1).mT
+
+
+def pinv(
+    A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None
+) -> Tensor:
+    check_matrix("pinv", A, square=hermitian)
+    limits = tolerances(A, atol, rtol if rcond is None else rcond)
+    P = on_host("pinv", _pseudoinverse, symmetric(A) if hermitian else A, *limits)
+    return record("LinalgPinvBackward0", P, (A, _pinv_gradient, A, P))
+
+
+def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
+    """The least-squares solution of least norm. The driver only decides which facts come with it."""
+    from tensorweb.linalg.factors import svdvals
+    from tensorweb.linalg.measures import matrix_rank
+
+    if driver not in (None, "gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"linalg.lstsq: driver should be gels, gelsy, gelsd or gelss: {driver}")
+    rcond = None if driver == "gels" else rcond
+    columns = B.unsqueeze(-1) if _is_vector(A, B) else B
+    X, rank = pinv(A, rcond) @ columns, matrix_rank(A, rtol=rcond)
+    height, width = A.shape[-2:]
+    has_residuals = driver not in (None, "gelsy") and height > width and (rank == width).all()
+    return named(
+        "linalg_lstsq",
+        solution=X if columns is B else X.squeeze(-1),
+        residuals=(A @ X - columns).square().sum(-2) if has_residuals else X.new_empty(0),
+        rank=rank.new_empty(0) if driver == "gels" else rank,
+        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.new_empty(0),
+    )
