@@ -69,7 +69,7 @@ def fuzz_convolution(trial, unknown="output"):
     window, lengths, counts = random_window(trial, batch)
     groups, channels, made = trial.pick(
         (1, trial.pick(1, 3, 4, 9), trial.pick(1, 5, 8, 20)),
-        (1, trial.pick(16, 19, 40), trial.pick(16, 33, 70)),
+        (1, trial.pick(16, 19, 40), trial.pick(9, 16, 33, 70)),
         (trial.pick(2, 3), trial.pick(1, 4, 5), trial.pick(1, 2, 9)),
         (trial.pick(2, 4, 7, 35, 390 if batch == 1 and len(lengths) == 2 else 64), 1, 1),
     )
@@ -99,7 +99,7 @@ def fuzz_convolution(trial, unknown="output"):
     }[unknown]
     del arrays[unknown]
     # Sums of signs are exact, but for the rounding in Winograd's transforms.
-    tolerance = 1e-3 if min(channels, made) >= 16 else 0
+    tolerance = 1e-3 if min(channels, made) >= 8 and max(channels, made) >= 16 else 0
     make = lambda tail: kernel(window, groups, tail)  # noqa: E731
     return check(trial, make, [*arrays.values()], result.reshape(shape), tolerance)
 

@@ -11,6 +11,7 @@ from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import formula_cost
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.machine import machine
 from tensorweb.backends.wasm.products.lines import Dots, RowSums
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, panel_width
@@ -21,7 +22,8 @@ from tensorweb.formula.expression import Expr
 PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
 
 _ROW_GRAIN = 12  # whole tiles of either height
-_MOST_ROWS = 96
+_MOST_ROWS, _MOST_COLUMNS = 96, 256
+_CACHED = 1 << 16  # elements of a factor
 _SUMS = 3072  # in a block: with a panel, they stay in the first-level cache
 _PASS_DEPTH = 512
 _LEAST_UNITS = 8
@@ -120,12 +122,14 @@ def even_parts(size: int, most: int, grain: int) -> int:
 def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
     """Blocks that are small enough for the cache, and for threads to share the work evenly."""
     share = max(batch * rows * columns // _LEAST_UNITS, _LEAST_UNIT_WORK // depth)
-    if method == ROW_SUMS:  # it streams best through long rows
-        return _ROW_GRAIN, even_parts(columns, min(max(columns // 2, 128), 1024), 16)
-    if method == DOTS:  # the rows share the columns while those are cached
-        return _MOST_ROWS, even_parts(columns, min(share // rows, 64, 65536 // depth), 4)
+    if method == ROW_SUMS:  # it streams best through whole rows
+        each = max(-(-columns // machine().threads), _LEAST_UNIT_WORK // depth, 64)
+        return _ROW_GRAIN, even_parts(columns, min(each, _SUMS), 16)
+    if method == DOTS:  # several rows share the columns while those are cached
+        cached = _CACHED // depth if rows > 1 else columns
+        return _MOST_ROWS, even_parts(columns, min(share // rows, cached, _MOST_COLUMNS), 4)
     area = min(share, _SUMS)
-    width = even_parts(columns, min(area // min(rows, 24), 256 if depth <= 64 else 64), 8)
+    width = even_parts(columns, min(area // min(rows, 24), _MOST_COLUMNS if depth <= 64 else 64), 8)
     return min(even_parts(rows, area // width, _ROW_GRAIN), _MOST_ROWS), width
 
 
@@ -171,7 +175,8 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
         method = Dots((left.dtype, right.dtype), modes)
     elif kernel.method != ROW_SUMS:
         adjacent = left_step == wide.itemsize or inner == 1
-        method = Tiles(left.dtype, adjacent, packed=kernel.method == PACKED)
+        is_narrow = columns * wide.itemsize <= 16
+        method = Tiles(left.dtype, adjacent, kernel.method == PACKED, is_narrow)
 
     height, width = _block_shape(kernel.method, loops.turns(batch), rows, columns, inner)
     pitch = width * wide.itemsize

@@ -22,6 +22,8 @@ from tensorweb.backends.wasm.rows import Cursor, Four, Stream, along
 from tensorweb.backends.wasm.values import I32, I32X4, Value
 from tensorweb.core.dtypes import DType
 
+_ROWS_TOGETHER = 4
+
 
 def _widened(k: KernelBuilder, lanes: Lanes, dtype: DType) -> Lanes:
     return cast_lanes(k, lanes, dtype, dtype.compute)
@@ -41,9 +43,12 @@ class Dots(NamedTuple):
         @k.function(I32, I32, I32, I32)
         def multiply(left: Value, right: Value, columns: Value, sums: Value) -> None:
             right_step, column_step = k.argument("right_step"), k.argument("column_step")
-            for first in k.range(0, columns, 4):
+            # Each cursor takes a quarter of the columns, so that it reads one long run of memory.
+            quarter = (columns + 3) >> 2
+            for first in k.range(0, quarter):
                 row = Cursor(k, Stream(left_dtype, left_mode), left, k.argument("left_step"))
-                starts = [right + k.min(first + n, columns - 1) * column_step for n in range(4)]
+                picked = [k.min(first + quarter * n, columns - 1) for n in range(4)]
+                starts = [right + column * column_step for column in picked]
                 cursors = [
                     Cursor(k, Stream(right_dtype, right_mode), at, right_step) for at in starts
                 ]
@@ -62,13 +67,13 @@ class Dots(NamedTuple):
                             total.set(result)
                 merged = [tuple(map(Value.__add__, *pair)) for pair in zip(*totals)]
                 dots = tuple((a + b) + (c + d) for a, b, c, d in zip(*transposed(merged)))
-                store_lanes(k, wide, sums + first * wide.itemsize, dots)
+                store_lanes(k, wide, sums + first * wide.itemsize, dots, 0, quarter * wide.itemsize)
 
         return multiply
 
 
 class RowSums(NamedTuple):
-    """A weighted sum of the right factor's rows, four at a time, where they are adjacent."""
+    """A weighted sum of the right factor's rows, where they are adjacent."""
 
     dtypes: tuple[DType, DType]
 
@@ -81,22 +86,31 @@ class RowSums(NamedTuple):
             left_step, right_step = k.argument("left_step"), k.argument("right_step")
             for first in k.range(0, columns, 4):
                 store_lanes(k, wide, sums + first * wide.itemsize, constant_lanes(k, wide, 0))
-            for count in k.portions(k.argument("depth"), 4, 1):
-                weights, rows = [], []
-                for _ in range(count):
-                    weight = load_lanes(k, left_dtype, left, stride=0)
-                    weights.append(_widened(k, weight, left_dtype))
-                    rows.append(Cursor(k, Stream(right_dtype), right))
-                    left += left_step
-                    right += right_step
+
+            def add_rows(starts: list[Value]) -> None:
+                weights = [
+                    load_lanes(k, left_dtype, left + n * left_step, stride=0) for n in starts
+                ]
+                weights = [_widened(k, weight, left_dtype) for weight in weights]
+                rows = [Cursor(k, Stream(right_dtype), right + n * right_step) for n in starts]
                 totals = Cursor(k, Stream(wide), sums)
-                for _ in k.range(0, columns, 4):
-                    lanes = totals.load(Four())
-                    for weight, row in zip(weights, rows):
-                        values = _widened(k, row.load(Four()), right_dtype)
-                        lanes = tuple(map(k.muladd, weight, values, lanes))
-                        row.advance(4)
-                    totals.store(Four(), lanes)
-                    totals.advance(4)
+                fours = [Four(0), Four(4)]
+                for _ in k.range(0, columns, 8):
+                    for four in fours:
+                        lanes = totals.load(four)
+                        for weight, row in zip(weights, rows):
+                            values = _widened(k, row.load(four), right_dtype)
+                            lanes = tuple(map(k.muladd, weight, values, lanes))
+                        totals.store(four, lanes)
+                    for cursor in (totals, *rows):
+                        cursor.advance(8)
+
+            # Rows that are taken together lie far apart, so that each cursor reads one long run.
+            depth = k.argument("depth")
+            part = depth // _ROWS_TOGETHER
+            for first in k.range(0, part):
+                add_rows([first + part * n for n in range(_ROWS_TOGETHER)])
+            for rest in k.range(part * _ROWS_TOGETHER, depth):
+                add_rows([rest])
 
         return multiply

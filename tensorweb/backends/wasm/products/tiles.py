@@ -41,6 +41,7 @@ class Tiles(NamedTuple):
     dtype: DType  # of the left factor
     adjacent: bool  # whether the left factor is, along the depth; or else it moves by `left_step`
     packed: bool  # whether a panel is dense; or else it moves by `right_step`
+    narrow: bool = False  # whether only the first vector of the panel is wanted
 
     def define(self, k: KernelBuilder) -> Callable[..., Any]:
         """Define `multiply(row_list, rows, segments, segments_end, panel, sums, adds)`.
@@ -75,6 +76,8 @@ class Tiles(NamedTuple):
     def _define_strip(self, k: KernelBuilder, height: int) -> Callable[..., Any]:
         """Define a function that does tiles of one height, down a panel."""
         kind, size = vector_type(self.dtype), self.dtype.compute.itemsize
+        # A narrow tile sums its even and its odd steps apart, so that they need not wait in turn.
+        halves = [0] if self.narrow else [0, 16]
 
         @k.function(*[I32] * 7)
         def strip(
@@ -95,10 +98,10 @@ class Tiles(NamedTuple):
                 def step(lefts: list[Any], count: int) -> None:
                     for ahead in range(count):
                         offset = ahead * PANEL_BYTES * self.packed
-                        vectors = [k.load(kind, right, offset + half) for half in (0, 16)]
+                        vectors = [k.load(kind, right, offset + half) for half in halves]
                         for left, row in zip(lefts, tile):
                             element = k.load(kind, left, ahead * size, f"load{8 * size}_splat")
-                            for total, vector in zip(row, vectors):
+                            for total, vector in zip(row[self.narrow and ahead % 2 :], vectors):
                                 total.set(multiply_add(k, self.dtype, element, vector, total))
                         if not self.packed:
                             right.set(right + right_step)
@@ -115,6 +118,8 @@ class Tiles(NamedTuple):
                     for count in k.portions(depth, *([_UNROLL, 1] if self.adjacent else [1])):
                         step(lefts, count)
 
+                if self.narrow:
+                    tile = [[even.set(even + odd)] for even, odd in tile]
                 pitch = k.argument("pitch")
                 with k.when(adds):
                     for number, row in enumerate(tile):

@@ -1,121 +1,131 @@
-"""MaxPoolGradient: find each window's maximum again, four channels at a time, and add to it."""
+"""MaxPoolGradient: find each window's maximum again, and add the window's gradient at its place."""
 
 from __future__ import annotations
 
-from math import inf, prod
+from math import prod
+from typing import NamedTuple
 
 from tensorweb.backends import kernels
-from tensorweb.backends.interface import Launch, Layouts
+from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.wasm import loops
-from tensorweb.backends.wasm.casts import cast_lanes
 from tensorweb.backends.wasm.formulas import formula_cost
-from tensorweb.backends.wasm.lanes import gather_lanes, load_lanes
+from tensorweb.backends.wasm.heap import aligned
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
 from tensorweb.backends.wasm.loops import Axis
-from tensorweb.backends.wasm.products import images
+from tensorweb.backends.wasm.products import images, staging
+from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.values import F32, F32X4, I32, I32X4, U32, Value
-from tensorweb.core.dtypes import DType, float32
+from tensorweb.core.dtypes import float32
+from tensorweb.formula.expression import Expr
 
-_MOST_PIXELS = 1 << 18  # four planes of them lie in scratch
-_NOWHERE = -4  # the winner of a window that lies in the padding: a spare place before the plane
+_MOST_PIXELS = 1 << 18  # some channels of a whole image lie in scratch
+_SUMS = 1 << 16  # in a block, if that leaves it a vector of channels
+_MOST_CHANNELS = 64
+
+
+class Unpool(NamedTuple):
+    """A MaxPoolGradient of float32 planes with adjacent channels, into `[N, C, pixels]`."""
+
+    window: kernels.Window
+    tail: Expr
+    arity: int = 2
 
 
 @generator
-def _unpool(k: KernelBuilder, dtype: DType, adjacent: tuple[bool, bool], tail: Tail) -> None:
-    """`adjacent` says, for the gradient and the image, whether their channels are."""
+def _unpool(k: KernelBuilder, tail: Tail) -> None:
     finish = tail.define(k)
 
-    def load(number: int, address: Value, offsets: list[Value]) -> Value:
-        if adjacent[number]:
-            lanes = load_lanes(k, dtype, address)
-        else:
-            lanes = gather_lanes(k, dtype, [address, *[address + offset for offset in offsets]])
-        return cast_lanes(k, lanes, dtype, float32)[0]
+    @k.function(I32, I32, I32, I32)
+    def list_taps(image: Value, top: Value, left: Value, sums: Value) -> Value:
+        """List in scratch where a window's pixels lie, in the image and the sums. Give the end."""
+        height, width, row_step, step = loops.steps_in(k, "plane", 4)
+        taps, pitch, entry = k.table("taps"), k.argument("pitch"), k.variable(k.scratch)
+        for tap in k.addresses(taps, taps + k.argument("tap_bytes"), 8):
+            y, x = top + k.load(I32, tap), left + k.load(I32, tap, 4)
+            k.store(entry, image + y * row_step + x * step)
+            k.store(entry, sums + (y * width + x) * pitch, 4)
+            entry += ((y.view(U32) < height) & (x.view(U32) < width)) * 8
+        return entry
 
-    @k.function(I32, I32, I32, I32, I32)
-    def row(gradient: Value, image: Value, top: Value, channels: Value, sums: Value) -> None:
-        height, width, image_channel_step, row_step, step = loops.steps_in(k, "image", 5)
-        windows, gradient_channel_step, gradient_step = loops.steps_in(k, "gradient", 3)
-        # A channel that is missing repeats the last.
-        offsets = [
-            [k.min(channels - 1, lane) * channel_step for lane in (1, 2, 3)]
-            for channel_step in (gradient_channel_step, image_channel_step)
-        ]
-        left = k.variable(k.argument("left"))
-        for _ in k.range(0, windows):
-            best, winner = k.variable(-inf, F32X4), k.variable(_NOWHERE, I32X4)
-            taps = k.table("taps")
-            for tap in k.range(0, k.argument("tap_bytes"), 8):
-                y, x = top + k.load(I32, taps + tap), left + k.load(I32, taps + tap, 4)
-                with k.when((y.view(U32) < height) & (x.view(U32) < width)):
-                    value = load(1, image + y * row_step + x * step, offsets[1])
-                    wins = (value > best) | value.ne(value) | (winner < 0)
-                    best.set(k.select(wins, value, best))
-                    winner.set(k.select(wins, ((y * width + x) * 4).splat(I32X4), winner))
-            amounts, pitch = load(0, gradient, offsets[0]), k.argument("pitch")
+    @k.function(I32, I32, I32)
+    def add_window(gradient: Value, end: Value, size: Value) -> None:
+        listed = k.scratch
+
+        def read(entry: Value, channel: Value) -> tuple[Value, Value]:
+            value = k.load(F32X4, k.load(I32, entry) + channel)
+            return value, k.load(I32X4, entry, 4, "load32_splat")
+
+        for channel in k.range(0, size, 16):
+            best, winner = map(k.variable, read(listed, channel))
+            for entry in k.addresses(listed + 8, end, 8):
+                value, place = read(entry, channel)
+                wins = (value > best) | value.ne(value)
+                best.set(k.select(wins, value, best))
+                winner.set(k.select(wins, place, winner))
+            amounts = gradient + channel
             for lane in range(4):
-                place = sums + pitch * lane + winner.lane(lane)
-                k.store(place, k.load(F32, place) + amounts.lane(lane))
-            gradient += gradient_step
-            left += k.argument("stride")
+                place, at = winner.lane(lane) + channel, 4 * lane
+                k.store(place, k.load(F32, place, at) + k.load(F32, amounts, at), at)
 
-    sums, arrays = k.scratch + 16, [k.array(1), k.array(2), *tail.arrays(k)]
+    sums = k.scratch + k.argument("list_bytes")
+    *extent, _, most = loops.steps_in(k, "extent", 4)
     for unit in k.range(k.begin, k.end):
-        found = loops.locate(k, "units_at", unit, [k.argument("channels"), *arrays])
-        channels, gradient, image, *places = found
-        channels.set(k.min(channels, 4))
-        k.fill(k.scratch, 0, k.argument("pitch") * 4 + 16)
-        starts = [gradient, k.argument("top")]
-        for place, top in loops.stepping(k, k.argument("rows"), starts, "row_steps"):
-            row(place, image, top, channels, sums)
-        finish(channels, k.argument("pixels"), sums, *places)
+        arrays = [k.array(1), k.array(2), *tail.arrays(k)]
+        pixels, channels, gradient, image, *places = loops.locate(k, "tiles", unit, extent + arrays)
+        channels.set(k.min(channels, most))
+        k.fill(sums, 0, pixels * k.argument("pitch"))
+        rows, columns, *corner = loops.steps_in(k, "windows", 4)
+        for row, top in loops.stepping(k, rows, [gradient, corner[0]], "down"):
+            for amounts, left in loops.stepping(k, columns, [row, corner[1]], "across"):
+                end = list_taps(image, top, left, sums)
+                with k.when(end.ne(k.scratch)):
+                    add_window(amounts, end, channels * 4)
+        finish(pixels, channels, sums, *places)
+
+
+@planner(Unpool)
+def _plan_unpool(kernel: Unpool, outputs: Layouts, inputs: Layouts) -> Launch:
+    size, stride, padding, dilation = kernel.window
+    (batch, channels, pixels), (gradient, image) = outputs[0].shape, inputs[:2]
+    gradient_steps, image_steps = map(loops.byte_strides, (gradient, image))
+    taps = [(y * dilation[0], x * dilation[1]) for y in range(size[0]) for x in range(size[1])]
+    width = even_parts(channels, min(_SUMS // pixels, _MOST_CHANNELS), 4)
+
+    tails = tail_layouts(kernel, outputs, inputs)
+    by_image, by_channel, by_pixel = zip(*map(loops.byte_strides, tails))
+    outer = Axis(batch, (gradient_steps[0], image_steps[0], *by_image))
+    down, across = Axis(pixels, (0, 0, *by_pixel)), Axis(channels, (4, 4, *by_channel))
+    block_axes = Axis(pixels, by_pixel), Axis(channels, by_channel)
+    tail, tail_arguments = plan_tail(kernel, tails, float32, 4 * width, *block_axes)
+    searches = prod(gradient.shape[2:]) * len(taps)
+    return _unpool(tail).bind(
+        outputs + inputs,
+        cost=50 + width * (0.5 * searches + pixels * formula_cost(kernel.tail)),
+        scratch=aligned(8 * len(taps)) + 4 * width * pixels,
+        list_bytes=aligned(8 * len(taps)),
+        pitch=4 * width,
+        plane=(*image.shape[2:], *image_steps[2:]),
+        windows=(*gradient.shape[2:], -padding[0], -padding[1]),
+        down=(gradient_steps[2], stride[0]),
+        across=(gradient_steps[3], stride[1]),
+        taps=[number for tap in taps for number in tap],
+        tap_bytes=8 * len(taps),
+        **loops.tiling([outer], down, across, pixels, width),
+        **tail_arguments,
+    )
 
 
 @planner(kernels.MaxPoolGradient)
-def _plan_unpool(
+def _plan_max_pool_gradient(
     kernel: kernels.MaxPoolGradient, outputs: Layouts, inputs: Layouts
-) -> Launch | None:
-    dtype, pixels = inputs[0].dtype, prod(outputs[0].shape[2:])
-    if len(kernel.window.size) > 2 or dtype.compute is not float32 or pixels > _MOST_PIXELS:
+) -> Recipe | None:
+    batch, channels, *spatial = outputs[0].shape
+    flat = [layout.reshaped((batch, channels, prod(spatial))) for layout in outputs + inputs[2:]]
+    is_float32 = inputs[0].dtype.compute is float32
+    if len(spatial) > 2 or prod(spatial) > _MOST_PIXELS or None in flat or not is_float32:
         return None
-    (size, stride, padding, dilation), (gradient, image) = images.as_planes(
-        kernel.window, *inputs[:2]
-    )
-    batch, channels = image.shape[:2]
-    tails = tail_layouts(kernel, outputs, inputs)
-    flat = [layout.reshaped((batch, channels, pixels)) for layout in tails]
-    if None in flat:
-        return None
-
-    by_image, by_channel, by_pixel = zip(*map(loops.byte_strides, filter(None, flat)))
-    gradient_steps, image_steps = map(loops.byte_strides, (gradient, image))
-    units = [
-        Axis(batch, (0, gradient_steps[0], image_steps[0], *by_image)),
-        Axis(channels, (-1, gradient_steps[1], image_steps[1], *by_channel)).blocks(4),
-    ]
-    taps = [(y * dilation[0], x * dilation[1]) for y in range(size[0]) for x in range(size[1])]
-    pitch = 4 * pixels + 16
-    block_axes = Axis(channels, by_channel), Axis(pixels, by_pixel)
-    tail, tail_arguments = plan_tail(kernel, tails, float32, pitch, *block_axes)
-    adjacent = images.is_channels_last(gradient), images.is_channels_last(image)
-    return _unpool(dtype, adjacent, tail).bind(
-        outputs + inputs,
-        units=loops.turns(units),
-        cost=2 * prod(gradient.shape[2:]) * len(taps) + 4 * pixels * formula_cost(kernel.tail),
-        scratch=4 * pitch + 16,
-        units_at=loops.axes_table(units),
-        channels=channels,
-        pixels=pixels,
-        pitch=pitch,
-        image=(*image.shape[2:], *image_steps[1:]),
-        gradient=(gradient.shape[3], gradient_steps[1], gradient_steps[3]),
-        rows=gradient.shape[2],
-        row_steps=(gradient_steps[2], stride[0]),
-        taps=[number for tap in taps for number in tap],
-        tap_bytes=8 * len(taps),
-        top=-padding[0],
-        left=-padding[1],
-        stride=stride[1],
-        **tail_arguments,
-    )
+    output, *further = filter(None, flat)
+    window, planes = images.as_planes(kernel.window, *inputs[:2])
+    main = [images.with_adjacent_channels(layout) for layout in planes]
+    return staging.recipe(Unpool(window, kernel.tail), output, main, further)

@@ -37,10 +37,10 @@ _NEAR, _FAR = sqrt(0.5), sqrt(2)
 _PATCH, _MADE = 6, 4  # the sides of a patch and of its outputs
 _POINTS = _PATCH * _PATCH
 
-_LEAST_CHANNELS = 16  # with fewer, the transforms cost more than they save
+_LEAST_CHANNELS, _LEAST_COLUMNS = 16, 8  # with fewer, the transforms cost more than they save
 _MOST_CHANNELS = 1024
 _LEAST_PATCHES = 4
-_MOST_PATCHES = 24  # in a block
+_MOST_PATCHES = 30  # in a block
 _COLUMNS = 32  # output channels that are transformed together
 _SUMS_STEP = 4 * _COLUMNS  # bytes from one point's sums to the next
 _PITCH = _POINTS * _SUMS_STEP + 64  # and from one patch's to the next, in other sets of the cache
@@ -157,14 +157,16 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
         chunks = (columns + (_COLUMNS - 1)) // _COLUMNS
         for starts in loops.stepping(k, chunks, places, "chunk_steps"):
             count = k.min(columns, _COLUMNS)
-            for place in k.range(0, count * 4, PANEL_BYTES):
-                for point in k.range(0, _POINTS):
-                    segment, total = (
-                        k.table("segments") + point * 8,
-                        sums + place + point * _SUMS_STEP,
-                    )
-                    multiply(row_list, patches, segment, segment + 8, filters, total, 0)
-                    filters += filter_bytes
+            for point in k.range(0, _POINTS):
+                segment, panel = (
+                    k.table("segments") + point * 8,
+                    k.variable(filters + point * filter_bytes),
+                )
+                for place in k.range(0, count * 4, PANEL_BYTES):
+                    total = sums + place + point * _SUMS_STEP
+                    multiply(row_list, patches, segment, segment + 8, panel, total, 0)
+                    panel += filter_bytes * _POINTS
+            filters += filter_bytes * (_POINTS * _COLUMNS // 8)
             for number in k.range(0, patches):
                 give_outputs(first + number, count, sums + number * _PITCH, *starts)
             columns -= _COLUMNS
@@ -248,8 +250,8 @@ def plan_winograd(
         (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1))
         or groups > 1
         or image.dtype.compute is not float32
-        or min(channels, columns) < _LEAST_CHANNELS
-        or channels > _MOST_CHANNELS
+        or not _LEAST_CHANNELS <= channels <= _MOST_CHANNELS
+        or columns < _LEAST_COLUMNS
     ):
         return None
     batch, _, height, width = output.shape
