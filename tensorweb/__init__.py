@@ -20,6 +20,7 @@ from tensorweb.core.dtypes import complex64, complex128, promote_types
 from tensorweb.core.dtypes import complex64 as cfloat
 from tensorweb.core.dtypes import complex128 as cdouble
 from tensorweb.core.errors import DeviceError, FileFormatError, OutOfMemoryError
+from tensorweb.core.names import missing as _missing
 from tensorweb.core.shapes import Size
 from tensorweb.ops.conversion import MemoryFormat as memory_format
 from tensorweb.ops.conversion import (
@@ -54,6 +55,11 @@ _DTYPE_ALIASES = {
 
 # What is imported on first use, to keep start-up short: "module", or "module:name in it".
 _LAZY: dict[str, str] = {
+    "accelerator": "compat.cuda",
+    "amp": "compat.amp",
+    "autocast": "compat.amp:autocast",
+    "cuda": "compat.cuda",
+    "install_as_torch": "compat.alias:install_as_torch",
     "compile": "nn.compiled:compile",
     "download": "serialization.download:download",
     "frames": "media:frames",
@@ -90,6 +96,11 @@ _LAZY |= {
         hardshrink layer_norm max_pool1d max_pool2d max_pool3d pairwise_distance pixel_shuffle
         pixel_unshuffle prelu relu_ rms_norm rrelu selu threshold""".split()  # noqa: SIM905
 }
+_LAZY |= {
+    name: f"compat.settings:{name}"
+    for name in """get_num_threads mps set_float32_matmul_precision set_num_threads
+        use_deterministic_algorithms xpu""".split()  # noqa: SIM905
+}
 
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
@@ -100,7 +111,7 @@ newaxis = None
 
 def __getattr__(name: str) -> _Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'tensorweb' has no attribute '{name}'")
+        raise _missing("module 'tensorweb'", name)
     path, _, member = _LAZY[name].partition(":")
     module = _import_module(f"tensorweb.{path}")
     value = globals()[name] = getattr(module, member) if member else module

@@ -9,6 +9,7 @@ from tensorweb.autograd.variable import Variable
 from tensorweb.backends.dispatch import allocator_for, watch
 from tensorweb.core.devices import CPU, WEBGL
 from tensorweb.core.layout import Layout
+from tensorweb.core.names import missing
 from tensorweb.core.shapes import Shape, wrap_axis
 from tensorweb.core.storage import Storage
 
@@ -97,10 +98,12 @@ class Tensor(Variable):
             raise TypeError("len() of a 0-d tensor")
         return self._layout.shape[0]
 
+    def __getattr__(self, name: str) -> Any:
+        raise missing(f"'{type(self).__name__}' object", name)
+
     if TYPE_CHECKING:
         # Type checkers cannot see what `ops` attaches.
         def __init__(self, *args: Any, **options: Any) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
         def __iter__(self) -> Iterator[Tensor]: ...
         def _operator(self, *operands: Any) -> Tensor: ...
 

@@ -6,6 +6,12 @@ from importlib import import_module
 from typing import Any
 
 
+def missing(owner: str, name: str) -> AttributeError:
+    return AttributeError(
+        f"{owner} has no attribute '{name}'. If PyTorch has it, tensorweb does not offer it yet."
+    )
+
+
 def offer(namespace: dict[str, Any], families: dict[str, str]) -> Any:
     """List a package's names, given by the submodule that has them, and make its `__getattr__`."""
     package = namespace["__name__"]
@@ -19,10 +25,7 @@ def offer(namespace: dict[str, Any], families: dict[str, str]) -> Any:
         elif name in families:
             value = import_module(f".{name}", package)
         else:
-            raise AttributeError(
-                f"module '{package}' has no attribute '{name}'. "
-                "If PyTorch has it, tensorweb does not offer it yet."
-            )
+            raise missing(f"module '{package}'", name)
         namespace[name] = value
         return value
 

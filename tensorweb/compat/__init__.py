@@ -1,0 +1,1 @@
+"""What PyTorch programs ask about their surroundings, and `import torch` itself."""
