@@ -62,12 +62,19 @@ def masked_fill(
     return result.contiguous() if into is None else result
 
 
+def _nonzero_by_axis(values: np.ndarray) -> np.ndarray:
+    if values.ndim < 2 or not values.size:
+        return np.argwhere(values).T.astype(np.int64)
+    # numpy searches a flat array ten times as fast as one with axes.
+    return np.array(np.unravel_index(np.flatnonzero(values), values.shape), np.int64)
+
+
 @publish()
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not zero: a row for each, or a tensor for each axis."""
     if as_tuple and not input.ndim:
         input = input.view(1)
-    by_axis = through_host("nonzero", lambda values: np.argwhere(values).T.astype(np.int64), input)
+    by_axis = through_host("nonzero", _nonzero_by_axis, input)
     return by_axis.unbind() if as_tuple else by_axis.t()
 
 

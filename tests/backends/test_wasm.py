@@ -145,6 +145,16 @@ def test_sums_of_millions_stay_accurate(in_browser):
     np.testing.assert_allclose(in_browser(work), [600_000, 200_000, 10_000, 600_000], rtol=1e-6)
 
 
+def test_normalizing_over_axes_that_do_not_merge(in_browser):
+    values = np.random.default_rng(0).normal(size=(2, 4, 5, 6, 9)).astype("float32")
+    part = values[:, 1:, 1:, 1:, 1:]
+    got = in_browser(
+        lambda: tw.nn.functional.layer_norm(tw.tensor(values)[:, 1:, 1:, 1:, 1:], (3, 4, 5, 8))
+    )
+    mean, variance = (f(part, (1, 2, 3, 4), keepdims=True) for f in (np.mean, np.var))
+    np.testing.assert_allclose(got, (part - mean) / np.sqrt(variance + 1e-5), atol=1e-5)
+
+
 def test_the_first_winner_is_found_at_every_place(in_browser):
     def work():
         steps = tw.tensor(np.triu(np.ones((88, 88), "float32")))

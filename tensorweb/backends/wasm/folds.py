@@ -128,9 +128,15 @@ def span_rows(
     for plane in k.range(0, planes):
         corners = loops.locate(k, "span", plane, starts)
         for places in loops.stepping(k, rows, corners, "span_row_steps"):
-            for done in k.range(0, length, block):
-                moved = [place + done * step for place, step in zip(places, steps)]
-                yield k.min(length - done, block), moved, steps
+            left = k.variable(length)
+            with k.loop(lambda: left > 0):  # noqa: B023 (it is called within the turn)
+                done = length - left
+                yield (
+                    k.min(left, block),
+                    [at + done * step for at, step in zip(places, steps)],
+                    steps,
+                )
+                left -= block
 
 
 def span_cursors(

@@ -48,7 +48,10 @@ class _Pool:
 
 
 class Gaps:
-    """Free ranges of addresses. Neighbours merge, and a request takes the smallest that fits."""
+    """Free ranges of addresses. Neighbours merge, and a request takes the smallest that fits.
+
+    A gap enters the list first and leaves it last, so an interrupt at worst loses one.
+    """
 
     def __init__(self) -> None:
         self._by_size: list[tuple[int, int]] = []  # sizes and addresses, in order
@@ -63,26 +66,25 @@ class Gaps:
 
     def take(self, size: int) -> int:
         found, address = self._by_size[bisect_left(self._by_size, (size, 0))]
-        self._remove(address)
+        self._remove(address, found)
         if found > size:
             self.release(address + size, found - size)
         return address
 
     def release(self, address: int, size: int) -> None:
-        if address + size in self._size_at:
-            size += self._remove(address + size)
-        if address in self._start_of:
-            address = self._start_of[address]
-            size += self._remove(address)
-        self._size_at[address] = size
-        self._start_of[address + size] = address
+        if after := self._size_at.get(address + size):
+            self._remove(address + size, after)
+            size += after
+        if before := self.size_before(address):
+            self._remove(address - before, before)
+            address, size = address - before, size + before
         insort(self._by_size, (size, address))
+        self._size_at[address], self._start_of[address + size] = size, address
 
-    def _remove(self, address: int) -> int:
-        size = self._size_at.pop(address)
-        del self._start_of[address + size]
+    def _remove(self, address: int, size: int) -> None:
+        if address in self._size_at:
+            del self._size_at[address], self._start_of[address + size]
         del self._by_size[bisect_left(self._by_size, (size, address))]
-        return size
 
 
 class Heap:

@@ -10,7 +10,7 @@ from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import Formulas
 from tensorweb.backends.wasm.lanes import copy_element, load_lanes, store_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Operands
+from tensorweb.backends.wasm.loops import Axis, Operands
 from tensorweb.backends.wasm.rows import Stream, along, cursors_at, streams_of
 from tensorweb.backends.wasm.values import I64, U64, Value
 from tensorweb.core import dtypes
@@ -18,7 +18,7 @@ from tensorweb.core.dtypes import DType
 from tensorweb.formula.expression import apply, cast, operand
 
 _TILE = 2048  # elements
-_CROSSED_WIDTH = 64
+_CROSSED_WIDTH = 16  # few enough that the lines of far-apart rows stay cached
 _PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
 _GET = "get"  # stands for Gather among Scatter's `combine`s
 
@@ -90,6 +90,16 @@ def _move(
     loops.each_tile(k, [k.array(n) for n in (target, source, *range(2, 2 + len(kinds)))], tile)
 
 
+def _axis_with_one_index(axes: Sequence[Axis], inner: Axis, itemsize: int) -> Axis | None:
+    """An outer axis that makes quicker rows than the innermost, as one check covers each."""
+    for axis in reversed(axes):
+        if axis.size >= _CROSSED_WIDTH and axis.steps[0] and not any(axis.steps[2:]):
+            is_adjacent = abs(axis.steps[0]) == itemsize
+            if inner.size < 4 or (is_adjacent and any(inner.steps[2:])):
+                return axis
+    return None
+
+
 @planner(kernels.Gather)
 @planner(kernels.Scatter)
 def _plan_move(
@@ -108,15 +118,10 @@ def _plan_move(
         plain.shape, arrays.strides, range(plain.rank) if combine == "set" else plain.order
     )
     columns, width = axes.pop(), _TILE
-    if combine != "set" and (columns.size < 4 or any(columns.steps[2:])):
-        # Another axis may have one index for all its elements, and so need no check for each.
-        for axis in reversed(axes):
-            is_near = columns.size < 4 or abs(axis.steps[0]) == dtype.itemsize
-            if is_near and axis.size >= 16 and axis.steps[0] and not any(axis.steps[2:]):
-                axes.remove(axis)
-                axes.append(columns)
-                columns, width = axis, _CROSSED_WIDTH
-                break
+    if combine != "set" and (better := _axis_with_one_index(axes, columns, dtype.itemsize)):
+        axes.remove(better)
+        axes.append(columns)
+        columns, width = better, _CROSSED_WIDTH * (16 if columns.size < 4 else 1)
     rows = axes.pop() if combine == "set" and axes else loops.take_rows(axes, columns)
     width = min(columns.size, width)
     height = min(rows.size, _TILE // width)

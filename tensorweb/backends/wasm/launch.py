@@ -26,7 +26,7 @@ from tensorweb.backends.wasm.builder import Builder
 from tensorweb.backends.wasm.machine import machine, words
 from tensorweb.backends.wasm.values import F32, F64, I32, I64, Type, Value
 from tensorweb.core import dtypes
-from tensorweb.core.dtypes import DType
+from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula.expression import Expr
 
 Planner = TypeVar("Planner", bound=Callable[[Any, Layouts, Layouts], Launch | Recipe | None])
@@ -60,6 +60,11 @@ def scalar_type(dtype: DType) -> Type:
     if dtype.is_floating_point:
         return F64 if dtype.itemsize == 8 else F32
     return I64 if dtype.itemsize == 8 else I32
+
+
+def scalar_converter(dtype: DType) -> Callable[[Number], Number]:
+    """What makes any Python number fit a scalar's type. Storing a float rounds it by itself."""
+    return float if dtype in (dtypes.float32, dtypes.float64) else dtype.convert
 
 
 class KernelBuilder(Builder):
@@ -215,12 +220,10 @@ def _launcher(
 ) -> Callable[..., Any]:
     """A maker of launches without loops, since this is the path of every eager operation."""
     values = [f"a{n}._storage.address + a{n}._offset * {itemsizes[n]}" for n in arrays]
-    scope = {}
+    scope: dict[str, Any] = {}
     for number, leaf in enumerate(scalars):
         convert = f"convert{number}"
-        scope[convert] = (
-            float if leaf.dtype in (dtypes.float32, dtypes.float64) else leaf.dtype.convert
-        )
+        scope[convert] = scalar_converter(leaf.dtype)
         value = f"{convert}(scalars[{leaf.value}])"
         halves = f"(whole := {value}) & 0xFFFFFFFF, whole >> 32"
         values.append(halves if scalar_type(leaf.dtype) is I64 else value)

@@ -97,7 +97,7 @@ def axes_table(axes: Sequence[Axis]) -> list[int]:
 
 
 def locate(k: KernelBuilder, table: str, turn: Value, starts: Sequence[Operand]) -> list[Variable]:
-    """Where each array stands at one turn of the nest in an `axes_table`."""
+    """Where the arrays of an `axes_table` stand at one turn of its nest. List every one."""
     places = [k.variable(start) for start in starts]
     entry, rest = k.variable(k.table(table)), k.variable(turn.view(U32))
     for _ in k.range(0, k.load(I32, entry)):

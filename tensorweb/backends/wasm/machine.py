@@ -42,8 +42,8 @@ class Machine:
         self.kernels = 0  # the slots of the table, in use or free
         self._serials = count(1)
         self._bytes = self.engine.bytes
-        self._scratch: WasmStorage | None = None
-        self._scratch_bytes = 0
+        self._scratch: list[WasmStorage] = []
+        self._provided = 0, 1  # bytes of scratch, for so many threads
         self.can_start_workers = self.shared
 
         if not self._accepts("add", 2):
@@ -90,11 +90,13 @@ class Machine:
 
     def provide(self, scratch_bytes: int = 0) -> None:
         """Make sure that each thread has so much scratch."""
-        size = aligned(max(scratch_bytes, self._scratch_bytes))
-        if size * (self.workers + 1) > (self._scratch.size if self._scratch else 0):
-            self._scratch = self.heap.reserve(size * (self.workers + 1))
-            self._scratch_bytes = size
-            self.write(scheduler.SCRATCH, words(self._scratch.address, size))
+        size, threads = max(aligned(scratch_bytes), self._provided[0]), self.workers + 1
+        if (size, threads) != self._provided:
+            # The old block stays until the scheduler knows the new one, in case of an interrupt.
+            self._scratch.append(self.heap.reserve(size * threads))
+            self.write(scheduler.SCRATCH, words(self._scratch[-1].address, size))
+            self._provided = size, threads
+            del self._scratch[:-1]
 
     def employ(self, threads: int, why_not_more: str) -> None:
         self.threads = threads

@@ -82,7 +82,7 @@ class _Span:
 
             return read
 
-        rows = folds.span_cursors(k, self._streams[:1], self._starts[:1])
+        rows = folds.span_cursors(k, self._streams[:1], self._starts)
         unroll = best_unroll(formula)
         total = folds.fold_span(k, combine, formula.dtype, rows, reader, unroll)
         return self.keep(total.state[0], total.dtypes[0])

@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorweb.backends.interface import Program
 from tensorweb.backends.wasm.heap import Gaps, aligned
-from tensorweb.backends.wasm.launch import scalar_type
+from tensorweb.backends.wasm.launch import scalar_converter, scalar_type
 from tensorweb.backends.wasm.machine import machine, words
 from tensorweb.backends.wasm.scheduler import PROGRAM_HEADER_BYTES
 from tensorweb.core import dtypes
@@ -39,7 +39,7 @@ def _place_temporaries(program: Program) -> tuple[dict[int, int], int]:
 
 
 def _scalar_words(value: Number, dtype: DType) -> tuple[int, ...]:
-    encoded = scalar_type(dtype).encode(dtype.convert(value))
+    encoded = scalar_type(dtype).encode(scalar_converter(dtype)(value))
     return unpack(f"{len(encoded) // 4}I", encoded)
 
 

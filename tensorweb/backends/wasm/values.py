@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable
 from functools import cache, lru_cache
-from struct import calcsize, pack
+from struct import calcsize
 from typing import TYPE_CHECKING, Any
 
 from tensorweb.backends.wasm.assembler import OPCODES
@@ -42,9 +43,9 @@ class Type:
         return f"{self.stored_as}.{op}"
 
     def encode(self, number: float) -> bytes:
-        """One lane as it lies in memory. Integers wrap."""
+        """One lane as it lies in memory. Integers wrap, and floats overflow to infinity."""
         if self.is_float:
-            return pack(self.format, number)
+            return array(self.format, [number]).tobytes()
         return (int(number) % (1 << 8 * self.lane_bytes)).to_bytes(self.lane_bytes, "little")
 
 
