@@ -72,5 +72,7 @@ JUDGED = {
     "whole": lambda result: result,
     "shapes": lambda result: [x.new_zeros(x.shape) for x in flattened(result)],
     "magnitudes": lambda result: [x.detach().abs() for x in flattened(result)],
+    # PyTorch resamples bytes in fixed point. At this scale, the tolerance is one level.
+    "levels": lambda result: [x.float() / 2**14 for x in flattened(result)],
     "values": lambda result: next(flattened(result)).detach(),
 }

@@ -21,6 +21,7 @@ RANDOM = re.compile(
     "|poisson$|resize|lowrank|fractional"
 )
 SIGN_IS_FREE = {"svd", "linalg.svd", "linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
+INDICES_COME_FIRST = {"nn.functional.embedding", "nn.functional.embedding_bag"}
 TIES_ARE_FREE = {"sort", "msort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 
@@ -93,11 +94,16 @@ def dtype_name(dtype):
     return "none" if name.startswith(("complex", "bfloat")) else name
 
 
-def judged_by(op, dtype):
-    if RANDOM.search(op.name.replace("normalize", "")):
+def judged_by(op, dtype, sample):
+    dropout = sample.kwargs.get("dropout_p")
+    if op.name.endswith("multi_head_attention_forward"):
+        dropout = sample.args[9]
+    if dropout or RANDOM.search(op.name.replace("normalize", "")):
         return "shapes"
     if op.name in SIGN_IS_FREE:
         return "magnitudes"
+    if dtype is torch.uint8 and re.search("interpolate_bi|upsample_bi", op.formatted_name):
+        return "levels"
     has_ties = dtype not in (torch.float32, torch.float64)
     return "values" if op.name in TIES_ARE_FREE and has_ties else "whole"
 
@@ -111,11 +117,13 @@ def case_for(op, dtype, number, sample):
         options = {name: portable(value, inputs) for name, value in options.items()}
     except UnportableError:
         return None
+    if op.name in INDICES_COME_FIRST:
+        args = (args[1], args[0], *args[2:])
     title = f"{op.full_name} {dtype_name(dtype)} #{number}"
     forms = forms_of(op)
     turn = zlib.crc32(title.encode())
     for name, form in (forms[turn % len(forms)], *forms):
-        call = Call(name, form, args, options, turn % 5 == 0, judged_by(op, dtype))
+        call = Call(name, form, args, options, turn % 5 == 0, judged_by(op, dtype, sample))
         for order in (1, 0):
             case = Case(title, call, *inputs, order=order)
             expected = outcome(case, torch, "cpu")
@@ -130,16 +138,14 @@ def samples_of(op, dtype):
     return list(enumerate(op.sample_inputs("cpu", dtype, requires_grad=differentiable)))
 
 
-def drawn_cases(op, count, without_float64):
+def drawn_cases(op, count):
     """Up to `count` cases of one operation, or all of them for a count of None."""
-    supported = op.supported_dtypes("cpu") - ({torch.float64} if without_float64 else set())
+    supported = op.supported_dtypes("cpu")
     if op.name.endswith("polygamma"):
         # The integer samples lie on poles, where PyTorch gives large numbers in place of infinity.
         supported = {dtype for dtype in supported if dtype.is_floating_point}
     turns = [dtype for dtype in DTYPES if dtype in supported]
     waiting, cases, chooser = {}, [], random.Random(op.full_name)
-    if count == 1:
-        turns = chooser.sample(turns, len(turns))
     while turns and len(cases) != count:
         dtype = turns.pop(0)
         if dtype not in waiting:

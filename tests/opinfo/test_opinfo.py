@@ -12,6 +12,7 @@ import sys
 from collections import Counter
 from copy import deepcopy
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +26,11 @@ from tests.table import Case, compare, outcome
 
 TESTS = Path(__file__).parents[1]
 
-# For each target: its device, the samples of an operation, and one operation in how many.
-# Shaders compile slowly on a software renderer, so the short run draws least there.
-TARGETS = {
-    "desktop": ("cpu", 4, 1),
-    "cpu": ("cpu", 1, 2),
-    "wasm": ("wasm", 1, 1),
-    "webgl": ("webgl", 1, 3),
-}
+SHORT_DRAW = 4  # samples of each operation, unless the command line asks for more
+
+# For each target: its device, and one in how many cases of the short draw it runs. Shaders compile
+# slowly on a software renderer, so that gets the fewest.
+TARGETS = {"desktop": ("cpu", 1), "cpu": ("cpu", 9), "wasm": ("wasm", 3), "webgl": ("webgl", 9)}
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}
 
 
@@ -98,29 +96,39 @@ def described(case):
     return f"{case.name}, {call.form} {call.name}({args}){' transposed' * call.transposed}"
 
 
+@pytest.fixture(scope="module")
+def drawn(pytestconfig, full):
+    """For each operation, its cases with PyTorch's outcomes."""
+    count = pytestconfig.getoption("--samples") or (None if full else SHORT_DRAW)
+    operations = offered_operations(pytestconfig.getoption("--ops").split(","))
+    return {op.full_name: drawn_cases(op, count) for op in operations}
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("target", TARGETS)
-def test_operator_samples(request, full, target):
-    device, count, step = TARGETS[target]
-    option = request.config.getoption
-    if full or option("--samples"):
-        count, step = option("--samples"), 1
+def test_operator_samples(request, full, drawn, target):
+    device, step = TARGETS[target]
+    turns = cycle(range(1 if full or request.config.getoption("--samples") else step))
     page = None if target == "desktop" else request.getfixturevalue("shared_page")()
     if page:
         page.mount(TESTS)
 
     total, raised, wrong = Counter(), {}, {}
-    for op in offered_operations(option("--ops").split(","))[::step]:
-        drawn = drawn_cases(op, count, without_float64=device == "webgl")
-        arguments = str(TESTS.parent), pickle.dumps([case for case, _ in drawn]), device
+    for name, pairs in drawn.items():
+        pairs = [pair for pair in pairs if next(turns) == 0]
+        if device == "webgl":  # which has no float64
+            pairs = [pair for pair in pairs if " float64 " not in pair[0].name]
+        if not pairs:
+            continue
+        arguments = str(TESTS.parent), pickle.dumps([case for case, _ in pairs]), device
         results = page(run_pickled, *arguments) if page else run_pickled(*arguments)
-        for (case, expected), actual in zip(drawn, results, strict=True):
-            total[op.full_name] += 1
+        for (case, expected), actual in zip(pairs, results, strict=True):
+            total[name] += 1
             if "raised" in actual:
                 message = actual["text"].strip().splitlines()[-1][:200]
-                raised.setdefault(op.full_name, []).append(f"{described(case)}\n    {message}")
+                raised.setdefault(name, []).append(f"{described(case)}\n    {message}")
             elif message := difference(case, actual, expected):
-                wrong.setdefault(op.full_name, []).append(f"{described(case)}\n    {message}")
+                wrong.setdefault(name, []).append(f"{described(case)}\n    {message}")
 
     def listing(kind, found):
         return "".join(
@@ -130,6 +138,7 @@ def test_operator_samples(request, full, target):
     raises, wrongs = (sum(map(len, found.values())) for found in (raised, wrong))
     rate = 1 - (raises + wrongs) / total.total()
     print(listing("RAISED", raised))
+    print("No sample can be run of:", *[name for name, pairs in drawn.items() if not pairs])
     print(f"{target}: {total.total()} cases of {len(total)} operations: {rate:.1%} pass, ", end="")
     print(f"{raises} raise, {wrongs} are wrong")
     if wrong:
