@@ -48,10 +48,10 @@ def test_info_says_what_is_off_and_why(host):
 @pytest.mark.parametrize(
     "file", [pytest.param(file, marks=[] if file == "core" else pytest.mark.full) for file in FILES]
 )
-def test_cases(host, file):
+def test_cases(host, file, pytestconfig):
     session, _, devices = host
     for device in devices[1:]:
-        check_file(session, file, device)
+        check_file(session, file, device, pytestconfig.getoption("--case"))
 
 
 def test_a_product_large_enough_for_threads(host):
