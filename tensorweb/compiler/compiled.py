@@ -21,6 +21,7 @@ from tensorweb.core.defaults import defaults
 from tensorweb.tensor import Tensor
 
 _MOST_SIGNATURES = 32
+_FEW_SIGNATURES = 3  # past these, shapes keep changing, and one is recorded only when it returns
 _MOST_RECORDINGS = 4  # for one signature: train and eval, with and without gradients to add to
 _FREE_TRIES = 3  # recordings in a row that may come to nothing, as while state is being set up
 _LONGEST_PAUSE = 1024
@@ -72,10 +73,13 @@ class Compiled:
             defaults.device,
             defaults.dtype,
         )
+        is_new = key not in self._signatures
         signature = self._signatures.pop(key, None)
         self._signatures[key] = signature = signature or _Signature()
         if len(self._signatures) > _MOST_SIGNATURES:
             del self._signatures[next(iter(self._signatures))]
+        if is_new and len(self._signatures) > _FEW_SIGNATURES and not self.is_strict:
+            return self._function(*args, **kwargs)
 
         # Slices of a data set start somewhere else in each call, but their copies look alike.
         slices = (

@@ -8,70 +8,82 @@ from typing import Any
 import numpy as np
 
 from tensorweb.core.devices import Device
-from tensorweb.core.dtypes import DType
 from tensorweb.onnx.graph import Port
 from tensorweb.onnx.stored import DTYPES
 from tensorweb.ops.launch import from_host
 from tensorweb.tensor import Tensor
 
 
-def _described(port: Port) -> str:
-    shape = "" if port.shape is None else f" of shape {port.shape}"
-    return f"{port.type or 'a tensor'}{shape}"
+class _Inlet:
+    """One input, with what a feed is checked against worked out once."""
 
+    def __init__(self, port: Port) -> None:
+        kind = port.type or "a tensor"
+        self.name, self.shape = port.name, port.shape
+        self.is_optional, self.is_sequence = "optional" in kind, "seq" in kind
+        self.dtype = DTYPES.get(port.element_type or "")
+        self.sizes = [(at, size) for at, size in enumerate(port.shape or ()) if type(size) is int]
+        self.takes = f"takes {kind}" + ("" if port.shape is None else f" of shape {port.shape}")
 
-def accept(
-    feeds: Mapping[str, Any], inputs: Sequence[Port], overridable: Sequence[Port], device: Device
-) -> dict[str, Any]:
-    ports = {port.name: port for port in (*inputs, *overridable)}
-    for name in feeds:
-        if name not in ports:
-            names = [port.name for port in inputs]
-            raise ValueError(f"The model has no input '{name}'. Its inputs are {names}.")
-    values = {name: _value(ports[name], feed, device) for name, feed in feeds.items()}
-    for port in inputs:
-        if values.setdefault(port.name) is None and "optional" not in (port.type or ""):
-            raise ValueError(f"The input '{port.name}' is missing: it takes {_described(port)}.")
-    return values
+    def complaint(self, detail: str) -> str:
+        return f"The input '{self.name}' {self.takes}, {detail}"
 
+    def accept(self, feed: Any, device: Device) -> Any:
+        if feed is None:
+            if not self.is_optional:
+                raise ValueError(f"The input '{self.name}' is missing: it {self.takes}.")
+            return None
+        if self.is_sequence:
+            if not isinstance(feed, (list, tuple)):
+                raise TypeError(self.complaint("which must come as a list."))
+            return [self.tensor(item, device) for item in feed]
+        tensor = self.tensor(feed, device)
+        shape = tensor._layout.shape
+        if self.shape is not None and (
+            len(shape) != len(self.shape) or any(shape[at] != size for at, size in self.sizes)
+        ):
+            raise ValueError(self.complaint(f"and got the shape {list(shape)}."))
+        return tensor
 
-def _value(port: Port, feed: Any, device: Device) -> Any:
-    if feed is None:
-        return None
-    if "seq" not in (port.type or ""):
-        return _tensor(port, feed, device)
-    if not isinstance(feed, (list, tuple)):
-        raise TypeError(f"The input '{port.name}' takes a list: it is {_described(port)}.")
-    return [_tensor(port._replace(shape=None), item, device) for item in feed]
+    def tensor(self, feed: Any, device: Device) -> Tensor:
+        wanted = self.dtype
+        if isinstance(feed, Tensor):
+            if wanted is None or feed.dtype is wanted:
+                return feed.to(device)
+            way_out = f"to(tw.{wanted.name})"
+        else:
+            feed = self.array(feed)
+            if wanted is None or feed.dtype == wanted.numpy:
+                return from_host(feed, device)
+            way_out = f"astype(np.{wanted.name})"
+        raise TypeError(self.complaint(f"and got {feed.dtype.name}. Convert it with .{way_out}."))
 
-
-def _tensor(port: Port, feed: Any, device: Device) -> Tensor:
-    wanted = DTYPES.get(port.element_type or "")
-    if not isinstance(feed, (Tensor, np.ndarray, np.generic)):
+    def array(self, feed: Any) -> np.ndarray:
+        """Python's numbers have no width, so they take the input's, but never lose a fraction."""
         try:
-            feed = np.asarray(feed)
-            # Python's numbers have no width, so they take the input's, but never lose a fraction.
-            feed = np.array(feed.tolist(), wanted.numpy) if wanted and _fits(feed, wanted) else feed
+            values = np.asarray(feed)
+            if self.dtype is None or isinstance(feed, (np.ndarray, np.generic)):
+                return values
+            kinds = "biuf" if self.dtype.is_floating_point or not values.size else "biu"
+            return np.array(feed, self.dtype.numpy) if values.dtype.kind in kinds else values
         except (ValueError, OverflowError) as error:
-            raise TypeError(f"The input '{port.name}' takes {_described(port)}: {error}") from None
-    if wanted is not None and feed.dtype.name != wanted.name:
-        cast = f"to(tw.{wanted.name})" if isinstance(feed, Tensor) else f"astype(np.{wanted.name})"
-        raise TypeError(
-            f"The input '{port.name}' takes {_described(port)}, and got {feed.dtype.name}. "
-            f"Convert it with .{cast}."
-        )
-    if port.shape is not None and (
-        len(port.shape) != len(feed.shape)
-        or any(type(size) is int and size != got for size, got in zip(port.shape, feed.shape))
-    ):
-        raise ValueError(
-            f"The input '{port.name}' takes {_described(port)}, and got the shape "
-            f"{list(feed.shape)}."
-        )
-    if isinstance(feed, Tensor):
-        return feed.to(device)
-    return from_host(np.asarray(feed, feed.dtype.newbyteorder("=")), device)
+            raise TypeError(self.complaint(f"and cannot use what it got: {error}")) from None
 
 
-def _fits(numbers: np.ndarray, wanted: DType) -> bool:
-    return numbers.dtype.kind in ("biuf" if wanted.is_floating_point else "biu") or not numbers.size
+class Inlets:
+    def __init__(self, inputs: Sequence[Port], overridable: Sequence[Port]) -> None:
+        self.required = {port.name: _Inlet(port) for port in inputs}
+        self.overridable = {port.name: _Inlet(port) for port in overridable}
+
+    def accept(self, feeds: Mapping[str, Any], device: Device) -> dict[str, Any]:
+        """A value for each input, and for each initialiser that is overridden."""
+        values = {}
+        for name in feeds:
+            if name in self.overridable:
+                values[name] = self.overridable[name].accept(feeds[name], device)
+            elif name not in self.required:
+                names = list(self.required)
+                raise ValueError(f"The model has no input '{name}'. Its inputs are {names}.")
+        for name, inlet in self.required.items():
+            values[name] = inlet.accept(feeds.get(name), device)
+        return values

@@ -52,7 +52,7 @@ def normalization(graph: Matcher, x: str, spread: Node, epsilon: str) -> Nodes:
 @fusions(
     ("Mul", ("tensorweb.Normalize:layer", "x"), "weight"),
     ("Add", ("tensorweb.Normalize:layer", "x", "scale"), "weight"),
-    ("Add", ("tensorweb.IntegerLinear:layer", "a", "b", "a_zero", "b_zero", "scale"), "weight"),
+    ("Add", ("tensorweb.IntegerLinear:layer", "a", "b", "s", "t", "y", "z"), "weight"),
 )
 def further_weight(graph: Matcher, layer: Node, weight: str, **_: Any) -> Nodes:
     """A layer takes in the scale or bias that follows it."""
@@ -174,13 +174,14 @@ def folded_batch_norm(
 _INTEGER_PRODUCT = [("MatMulInteger:product", *("a", "b", "c", "d")[:count]) for count in (2, 3, 4)]
 
 
-@fusions(("Mul", ("Cast:cast", _INTEGER_PRODUCT), "scale"))
+@fusions(("Mul", ("Cast:cast", _INTEGER_PRODUCT), ("Mul", "a_scale", "b_scale")))
 def scaled_integer_product(
-    graph: Matcher, cast: Node, product: Node, scale: str, **_: str
+    graph: Matcher, cast: Node, product: Node, a_scale: str, b_scale: str, **_: str
 ) -> Nodes:
     if cast.attributes["to"] != 1 or not graph.is_private(cast, product):
         return None
-    return graph.replaced_by("tensorweb.IntegerLinear", *(*product.inputs, "", "")[:4], scale)
+    a, b, *zeros = (*product.inputs, "", "")[:4]
+    return graph.replaced_by("tensorweb.IntegerLinear", a, b, a_scale, b_scale, *zeros)
 
 
 _DEQUANTIZED = (
@@ -207,11 +208,10 @@ def dequantized_product(
     columns = (0, -2) if options["transB"] else (1, -1)
     if not graph.number(names["b_scale"]) and right.attributes.get("axis", 1) not in columns:
         return None
-    matrix, scale = f"{graph.root.outputs[0]}\0matrix", f"{graph.root.outputs[0]}\0scale"
+    matrix = f"{graph.root.outputs[0]}\0matrix"
     order = {"perm": (1, 0) if options["transB"] else (0, 1)}
-    inputs = (names["a"], matrix, names["a_zero"], names["b_zero"], scale, *filter(None, [bias]))
+    rest = [names[key] for key in ("a_scale", "b_scale", "a_zero", "b_zero")] + [bias] * bool(bias)
     return [
         Node("Transpose", (names["b"],), (matrix,), order, right.opset, right.name),
-        Node("Mul", (names["a_scale"], names["b_scale"]), (scale,), {}, right.opset, right.name),
-        *graph.replaced_by("tensorweb.IntegerLinear", *inputs),
+        *graph.replaced_by("tensorweb.IntegerLinear", names["a"], matrix, *rest),
     ]

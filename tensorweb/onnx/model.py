@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorweb.core.devices import Device
 from tensorweb.nn import Module, Parameter
-from tensorweb.onnx.feeds import accept
+from tensorweb.onnx.feeds import Inlets
 from tensorweb.onnx.halves import halves_of, in_single_precision
 from tensorweb.onnx.plan import Plan
 from tensorweb.onnx.reader import Document
@@ -37,6 +37,7 @@ class Model(Module):
         self.outputs = document.graph.results
         self.overridable = tuple(document.overridable)
         self.metadata = document.metadata
+        self._inlets = Inlets(self.inputs, self.overridable)
         self._graph = document.graph
         self._constants: dict[str, Known] = {}
         self._weights: dict[str, Stored] = {}
@@ -97,9 +98,9 @@ class Model(Module):
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name, from the inputs by name."""
-        values = accept(feeds, self.inputs, self.overridable, self.device)
-        overridden = frozenset(port.name for port in self.overridable if port.name in values)
-        results = self._runner(overridden)(values, self.device)
+        device = self.device
+        values = self._inlets.accept(feeds, device)
+        results = self._runner(frozenset(values.keys() - self._inlets.required))(values, device)
         return {port.name: result for port, result in zip(self.outputs, results)}
 
     def forward(self, /, *args: Any, **named: Any) -> Any:

@@ -41,6 +41,7 @@ class Plan:
         graph = graph.with_nodes(rest)
         plan_drops(self.preparation, set(graph.captured))
         self.program = Program(graph, known, fixed)
+        self.may_be_shared = _may_be_shared(graph, fixed)
 
     def prepare(self, weights: Mapping[str, Tensor], device: Device, compiled: bool) -> Context:
         """Fold and convert the weights. Gradients flow back through this like any other work."""
@@ -48,3 +49,19 @@ class Plan:
         context = Context(device, fixed, {}, {} if compiled else None)
         run_steps(self.preparation, fixed, context)
         return context
+
+
+def _may_be_shared(graph: Graph, fixed: set[str]) -> list[bool]:
+    """For each output, whether it might be a view of a weight, a constant or an earlier output.
+
+    An operator's first result can only be a view of its first input.
+    """
+    fresh = {name for name in (*graph.inputs, *graph.captured) if name not in fixed}
+    for node in graph.nodes:
+        if registry.get(node.op).kind == "pure" and fresh.intersection(node.inputs[:1]):
+            fresh.add(node.outputs[0])
+    shared = []
+    for name in graph.outputs:
+        shared.append(name not in fresh)
+        fresh.discard(name)
+    return shared

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorweb.autograd.mode import no_grad
+from tensorweb.autograd.mode import is_grad_enabled, no_grad
 from tensorweb.autograd.tape import needs_grad
 from tensorweb.backends.dispatch import watch
 from tensorweb.compiler.compiled import Compiled
@@ -48,12 +48,15 @@ class Runner:
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
         plan, weights = self.plan, self._from_weights._guarded_state()
-        fed = [x for value in feeds.values() for x in (value if type(value) is list else [value])]
-        if self._training or isinstance(watch.current, Recorder) or needs_grad(*fed):
+        if self._training or isinstance(watch.current, Recorder):
             return self._from_weights(feeds, device)
-        if needs_grad(*weights):
-            call = self._deferring if plan.program.is_static else self._from_weights
-            return call(feeds, device)
+        if is_grad_enabled():
+            fed = [x for feed in feeds.values() for x in (feed if type(feed) is list else [feed])]
+            if needs_grad(*fed):
+                return self._from_weights(feeds, device)
+            if needs_grad(*weights):
+                call = self._deferring if plan.program.is_static else self._from_weights
+                return call(feeds, device)
 
         state = [device, *[(t._storage, t._storage.writes, t._layout, t._offset) for t in weights]]
         with no_grad():
@@ -65,13 +68,15 @@ class Runner:
 
 
 def _outputs(plan: Plan, feeds: dict[str, Any], context: Context) -> list[Any]:
-    """Copies, for a result may be a view of a weight or constant, and callers may write to it."""
-    return [_own_copy(value, context.device) for value in plan.program.run(feeds, context)]
+    results = plan.program.run(feeds, context)
+    return [_handed_out(*pair, context.device) for pair in zip(results, plan.may_be_shared)]
 
 
-def _own_copy(value: Any, device: Device) -> Any:
+def _handed_out(value: Any, may_be_shared: bool, device: Device) -> Any:
+    """A result that the caller may write to without changing the model."""
     if isinstance(value, list):
-        return [_own_copy(item, device) for item in value]
+        return [_handed_out(item, True, device) for item in value]
     if value is None:
         return None
-    return as_tensor(value, device).clone(memory_format=contiguous_format)
+    tensor = as_tensor(value, device)
+    return tensor.clone(memory_format=contiguous_format) if may_be_shared else tensor.contiguous()

@@ -8,20 +8,22 @@ from typing import Any
 
 import tensorweb as tw
 from tensorweb.autograd.tape import needs_grad
+from tensorweb.backends import dispatch
+from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import IntegerMatmul
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
+from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import broadcast_shapes, wrap_axis
 from tensorweb.formula.expression import Expr, cast, maximum, minimum, operand, round_even, where
 from tensorweb.formula.floats import clamp
 from tensorweb.onnx.operators.convolution import Sliding, convolution, geometry, sliding_operator
 from tensorweb.onnx.operators.registry import operator
 from tensorweb.onnx.operators.shapes import pad
-from tensorweb.ops.launch import compute_tuned, seen_as
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Reducer
 from tensorweb.ops.windows import windows
-from tensorweb.tensor import Tensor
+from tensorweb.tensor import Tensor, new
 
 
 def _saturated(real: Expr, zero: Expr, dtype: DType) -> Expr:
@@ -119,59 +121,82 @@ def _centred(x: Tensor, zero: Any) -> Tensor:
     return x.int() if zero is None else x.int() - zero.int()
 
 
-@operator("MatMulInteger tensorweb.IntegerLinear")
+@operator("MatMulInteger")
 def integer_matmul(
-    a: Tensor,
-    b: Tensor,
-    a_zero: Tensor | None = None,
-    b_zero: Tensor | None = None,
-    scale: Tensor | None = None,
-    bias: Tensor | None = None,
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    """`(a - a_zero) @ (b - b_zero)` in int32; or that times `scale`, plus `bias`, in floats."""
+    """`(a - a_zero) @ (b - b_zero)` in int32."""
     if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:
         a_zero = a_zero[:, None]  # one for each row
-    extras = [extra for extra in (scale, bias) if extra is not None]
-    is_tunable = min(a.ndim, b.ndim) >= 2 and a.itemsize == b.itemsize == 1
-    # The kernel's tail takes what has one number, or one for each column, and needs no gradient.
-    in_tail = not needs_grad(*extras) and all(
-        x.dtype is tw.float32 and x.shape in ((), (1,), b.shape[-1:]) for x in extras
-    )
-    result = _tuned_matmul(a, b, a_zero, b_zero, extras * in_tail) if is_tunable else None
-    if result is not None and in_tail:
+    result = _tuned_matmul(a, b, a_zero, b_zero)
+    return _centred(a, a_zero) @ _centred(b, b_zero) if result is None else result
+
+
+@operator("tensorweb.IntegerLinear")
+def integer_linear(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """An integer product, times both scales and plus the bias, in one kernel where it can be."""
+    extras = (a_scale, b_scale) if bias is None else (a_scale, b_scale, bias)
+    result = None if needs_grad(*extras) else _tuned_matmul(a, b, a_zero, b_zero, *extras)
+    if result is not None:
         return result
-    if result is None:
-        result = _centred(a, a_zero) @ _centred(b, b_zero)
-    result = result if scale is None else result.to(scale.dtype.compute) * scale
-    result = result if bias is None else result + bias
-    return result if scale is None else result.to(scale.dtype)
-
-
-def _tuned_matmul(a: Tensor, b: Tensor, a_zero: Any, b_zero: Any, extras: list[Tensor]) -> Any:
-    if a.ndim > 2 and b.ndim == 2 and (a_zero is None or a_zero.numel() == 1):
-        zero = None if a_zero is None else a_zero.reshape(())
-        tall = _tuned_matmul(a.flatten(0, -2), b, zero, b_zero, extras)
-        return None if tall is None else tall.view(*a.shape[:-1], b.shape[1])
-    (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    if inner != b.shape[-2]:
-        return None
-    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    zeros = [x.new_zeros(()) if zero is None else zero for x, zero in ((a, a_zero), (b, b_zero))]
-    if (zeros[0].dtype, zeros[1].dtype) != (a.dtype, b.dtype):
-        raise ValueError("a zero point must have the type of its matrix")
-    sizes = [(rows, inner), (inner, columns), (rows, 1), (1, columns)] + [(rows, columns)] * 2
-    inputs = [
-        seen_as(x, x._layout.broadcast((*batch, *size)))
-        for x, size in zip((a, b, *zeros, *extras), sizes)
-    ]
-    tail = _TAILS[len(extras)]
-    layout = a._layout.restrided((*batch, rows, columns)).packed(tail.dtype)
-    return compute_tuned(IntegerMatmul(tail), layout, inputs)
+    result = integer_matmul(a, b, a_zero, b_zero).float() * (a_scale * b_scale)
+    return (result if bias is None else result + bias).to(a_scale.dtype)
 
 
 _TOTAL = operand(0, dtypes.int32)
-_SCALED = cast(_TOTAL, dtypes.float32) * operand(1, dtypes.float32)
-_TAILS = _TOTAL, _SCALED, _SCALED + operand(2, dtypes.float32)
+_A_SCALE, _B_SCALE, _BIAS = (operand(number, dtypes.float32) for number in (1, 2, 3))
+_SCALED = cast(_TOTAL, dtypes.float32) * (_A_SCALE * _B_SCALE)
+_TAILS = {0: _TOTAL, 2: _SCALED, 3: _SCALED + _BIAS}  # by the number of further inputs
+
+
+def _tuned_matmul(a: Tensor, b: Tensor, a_zero: Any, b_zero: Any, *extras: Tensor) -> Any:
+    a = a.contiguous() if a.ndim > 2 else a
+    zeros = [x.new_zeros(()) if zero is None else zero for x, zero in ((a, a_zero), (b, b_zero))]
+    operands = (a, b, *zeros, *extras)
+    planned = _plan_matmul(*[x._layout for x in operands])
+    if planned is None:
+        return None
+    result = new(planned[1])
+    dispatch.launch(planned[0], result, *operands)
+    return result
+
+
+@lru_cache(maxsize=1024)
+def _plan_matmul(
+    a: Layout, b: Layout, a_zero: Layout, b_zero: Layout, *extras: Layout
+) -> tuple[Plan, Layout] | None:
+    """The kernel's plan and the result's layout, or None for what it does not take."""
+    if (a_zero.dtype, b_zero.dtype) != (
+        a.dtype,
+        b.dtype,
+    ) or a.dtype.itemsize * b.dtype.itemsize > 1:
+        raise ValueError("each matrix and its zero point must both be int8, or both uint8")
+    if min(a.rank, b.rank) < 2 or a.shape[-1] != b.shape[-2] or (a_zero.rank == 1 < a_zero.size):
+        return None
+    if any(x.dtype is not tw.float32 or x.shape not in ((), (1,), b.shape[-1:]) for x in extras):
+        return None
+    (*batch, rows, inner), columns = a.shape, b.shape[-1]
+    batch = list(broadcast_shapes(batch, b.shape[:-2]))
+    tail = _TAILS[len(extras)]
+    result = layout_of(a.device, tail.dtype, (*batch, rows, columns))
+    if batch and b.rank == 2 and a_zero.size == 1 and b_zero.rank < 3:
+        batch, rows = [], prod(a.shape[:-1])  # one tall product is quicker than a batch
+        a, a_zero = a.restrided((rows, inner)), a_zero.restrided(())
+    sizes = [(rows, inner), (inner, columns), (rows, 1), (1, columns), *[(rows, columns)] * 3]
+    inputs = [
+        x.broadcast((*batch, *size)) for x, size in zip((a, b, a_zero, b_zero, *extras), sizes)
+    ]
+    output = result.restrided((*batch, rows, columns))
+    plan = dispatch.plan_for(IntegerMatmul(tail), (output,), tuple(inputs))
+    return None if plan is None else (plan, result)
 
 
 @operator("QLinearMatMul")
@@ -188,8 +213,8 @@ def quantized_matmul(
     a_scale, y_scale, y_zero = (
         x[:, None] if x.ndim == 1 < len(x) else x for x in (a_scale, y_scale, y_zero)
     )
-    scale = (a_scale * b_scale / y_scale).float()
-    return _requantizer(y_zero.dtype)(y_zero, integer_matmul(a, b, a_zero, b_zero, scale))
+    total = integer_matmul(a, b, a_zero, b_zero).float()
+    return _requantizer(y_zero.dtype)(y_zero, total * (a_scale * b_scale / y_scale).float())
 
 
 _EXACT_TERMS = 2**24 // (255 * 255)  # products of 8-bit differences that a float32 sums exactly
