@@ -133,7 +133,7 @@ def binary_cross_entropy(
     reduce: Flag = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of probabilities. One outside 0 to 1 gives NaN."""
+    """The loss of probabilities. One outside 0 to 1 gives NaN, as nothing is read back."""
     _check_same_shape(input, target)
     return _binary(chosen(size_average, reduce, reduction), input, target, weight=weight)
 

@@ -12,7 +12,6 @@ from tensorweb.nn.functional.reduction import Flag, Loss, chosen, reduced
 from tensorweb.ops.rectifier import rectified
 from tensorweb.tensor import Tensor
 
-_ranking = Loss("MarginRankingLoss", lambda a, b, y, margin: rectified(margin - y * (a - b)))
 _hinge = Loss(
     "HingeEmbeddingLoss",
     lambda x, y, margin: where(ne(y, 1), rectified(margin - x), 0) + where(ne(y, -1), x, 0),
@@ -30,7 +29,8 @@ def margin_ranking_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Where the target is 1, the first input should be the greater, and where -1, the second."""
-    return _ranking(chosen(size_average, reduce, reduction), input1, input2, target, margin)
+    losses = (-target * (input1 - input2) + float(margin)).clamp(min=0)
+    return reduced(losses, chosen(size_average, reduce, reduction))
 
 
 def hinge_embedding_loss(

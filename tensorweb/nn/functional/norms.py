@@ -50,6 +50,8 @@ def _by_channel(
 ) -> Tensor:
     """Normalise by the moments over `axes` if `measure`, and otherwise by the running ones."""
     (momentum, eps), layout = numbers, input._layout
+    if layout.rank < 2 and not layout.size:
+        return input.clone()
     if layout.rank < 2:
         raise ValueError(f"{name} expected at least 2D input (got {layout.rank}D input)")
     input, mean, variance, weight, bias = _checked(name, layout.shape[1:2], input, *state)

@@ -11,6 +11,7 @@ from math import ceil, prod
 from typing import Any
 
 from tensorweb.core import dtypes
+from tensorweb.core.devices import WEBGL
 from tensorweb.formula.expression import Expr, cast, floor, maximum, minimum, where
 from tensorweb.formula.floats import clamp
 from tensorweb.nn import functional as F
@@ -21,6 +22,9 @@ from tensorweb.ops.pooling import resample
 from tensorweb.ops.ranges import arange
 from tensorweb.ops.windows import has_channels_last
 from tensorweb.tensor import Tensor
+
+# The indices and the weights of the samples for each result, both `[taps, size]`.
+Taps = tuple[Tensor, Tensor]
 
 _SPATIAL_AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 _NEAREST_SHIFT = {"nearest": 0.0, "nearest-exact": 0.5}
@@ -54,11 +58,7 @@ def _smoothing(filter: Filter) -> Pointwise:
 
 
 def _counter(image: Tensor, *bounds: int) -> Tensor:
-    return arange(*bounds, dtype=_working_dtype(image), device=image.device)
-
-
-def _working_dtype(image: Tensor) -> dtypes.DType:
-    return dtypes.float64 if image.dtype is dtypes.float64 else dtypes.float32
+    return arange(*bounds, dtype=image.dtype, device=image.device)
 
 
 def _repeat_nearest(image: Tensor, axis: int, size: int, scale: float, shift: float) -> Tensor:
@@ -76,24 +76,53 @@ def _enlarge(image: Tensor, sizes: Sequence[int]) -> Tensor:
     return repeated.reshape(*image.shape[:2], *sizes)
 
 
-def _interpolate(
+def _interpolating_taps(
     image: Tensor, axis: int, size: int, scale: float, filter: Filter, aligned: bool
-) -> Tensor:
+) -> Taps:
     taps = _counter(image, 1 - filter.radius, 1 + filter.radius).unsqueeze(1)
     least = 0 if filter is LINEAR else -1
     points = _point(_counter(image, size), 0.0 if aligned else 0.5, scale, least)
     indices = _index(points.floor(), taps, image.shape[axis] - 1)
-    return resample(image, axis, indices, _interpolating(filter)(points, taps))
+    return indices, _interpolating(filter)(points, taps)
 
 
-def _smooth(image: Tensor, axis: int, size: int, scale: float, filter: Filter) -> Tensor:
+def _smoothing_taps(image: Tensor, axis: int, size: int, scale: float, filter: Filter) -> Taps:
     """As Pillow does: when shrinking, the filter is stretched to cover all samples."""
     reach, last = filter.radius * max(scale, 1), image.shape[axis] - 1
     counter = _counter(image, size)
     taps = _counter(image, min(ceil(2 * reach), last + 1)).unsqueeze(1)
     first = _first_covered(counter, scale, reach)
     weights = _smoothing(filter)(counter, first, taps, scale, last)
-    return resample(image, axis, _index(first, taps, last), weights / weights.sum(0))
+    return _index(first, taps, last), weights / weights.sum(0)
+
+
+def _resample_bytes(image: Tensor, axis: int, indices: Tensor, weights: Tensor) -> Tensor:
+    """Resample as PyTorch does bytes: with weights of 15 bits, and rounding after each axis."""
+    # Taps that the border has moved onto one sample become one tap.
+    totals = ((indices.unsqueeze(1) == indices) * weights).sum(1)
+    weights = totals.masked_fill(F.pad(indices[1:] == indices[:-1], (0, 0, 1, 0)), 0)
+    unit = (((32767.5 / weights.max()).log2().ceil() - 1).clamp(max=22)).exp2().round()
+    whole = (weights * unit + weights.sign() * 0.5).trunc()
+    return (resample(image, axis, indices, whole) / unit + 0.5).floor().clamp(0, 255)
+
+
+def _filtered(input: Tensor, axes: list[Any], mode: str, aligned: bool, antialias: bool) -> Tensor:
+    is_bytes = input.dtype is dtypes.uint8 and input.device is not WEBGL
+    if not input.dtype.is_floating_point and not is_bytes:
+        raise NotImplementedError(
+            f"{mode} interpolation is not implemented for {input.dtype} on {input.device}: "
+            "convert the image with .float()"
+        )
+    image = input.to(dtypes.float64 if is_bytes else input.dtype.compute)
+    filter = LINEAR if mode != "bicubic" else PILLOW_CUBIC if antialias else CUBIC
+    for axis, old, new, scale in axes:
+        if old != new or (filter is CUBIC and scale != 1 and not is_bytes):
+            if antialias:
+                taps = _smoothing_taps(image, axis, new, scale, filter)
+            else:
+                taps = _interpolating_taps(image, axis, new, scale, filter, aligned)
+            image = (_resample_bytes if is_bytes else resample)(image, axis, *taps)
+    return image
 
 
 def _for_each_axis(name: str, value: Any, count: int) -> Sequence[Any]:
@@ -155,28 +184,21 @@ def interpolate(
     if align_corners:
         scales = [(old - 1) / (new - 1) if new > 1 else 0.0 for old, new in zip(spatial, sizes)]
     axes = list(zip(range(2, input.ndim), spatial, sizes, scales))
-    is_nearest = mode in _NEAREST_SHIFT
-    image = input if is_nearest else input.to(_working_dtype(input))
+    # The last axis is the slowest to pick from, so it is done while the image is smaller.
+    # Bytes are rounded on the way, and so must take PyTorch's order.
+    if prod(sizes) > prod(spatial) or input.dtype is dtypes.uint8:
+        axes.reverse()
 
-    if is_nearest and all(not new % old and scale == old / new for _, old, new, scale in axes):
-        image = _enlarge(image, sizes)
+    image = input
+    if mode not in _NEAREST_SHIFT:
+        image = _filtered(input, axes, mode, bool(align_corners), antialias)
+    elif all(not new % old and scale == old / new for _, old, new, scale in axes):
+        image = _enlarge(input, sizes)
     else:
-        # The last axis is the slowest to pick from, so it is done while the image is smaller.
-        for axis, old, new, scale in axes if prod(sizes) < prod(spatial) else axes[::-1]:
-            if old == new and (scale == 1 or mode != "bicubic" or antialias):
-                continue
-            if is_nearest:
+        for axis, old, new, scale in axes:
+            if old != new:
                 image = _repeat_nearest(image, axis, new, scale, _NEAREST_SHIFT[mode])
-            elif antialias:
-                image = _smooth(
-                    image, axis, new, scale, PILLOW_CUBIC if mode == "bicubic" else LINEAR
-                )
-            else:
-                filter = CUBIC if mode == "bicubic" else LINEAR
-                image = _interpolate(image, axis, new, scale, filter, bool(align_corners))
 
-    if not is_nearest and not input.dtype.is_floating_point:
-        image = (image + 0.5).floor().clamp(*input.dtype.limits())
     order = contiguous_format
     if has_channels_last(input._layout):
         order = channels_last if input.ndim == 4 else channels_last_3d

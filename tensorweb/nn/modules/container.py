@@ -32,9 +32,12 @@ class _HoldsParameters(_HoldsModules):
         is_plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
         self.register_parameter(name, Parameter(value) if is_plain else value)
 
+    def _kind_of(self, value: Tensor) -> Any:
+        return value.dtype
+
     def _child_lines(self) -> list[str]:
         return [
-            f"  ({name}): Parameter containing: [{value.dtype} of size "
+            f"  ({name}): Parameter containing: [{self._kind_of(value)} of size "
             f"{'x'.join(map(str, value.shape))}]"
             for name, value in self._parameters.items()
         ]
@@ -190,6 +193,9 @@ class ParameterDict(_HoldsParameters, _Dict):
         super().__init__()
         # PyTorch sorts the keys of a plain dict, and optimiser checkpoints depend on the order.
         self.update(sorted(parameters.items()) if type(parameters) is dict else parameters or ())
+
+    def _kind_of(self, value: Tensor) -> Any:
+        return value.type()
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._parameters.get(key, default)
