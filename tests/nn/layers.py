@@ -9,6 +9,7 @@ import numpy as np
 SEQUENCES = "x(5, 2, 4)"
 CAUSAL = "nn.Transformer.generate_square_subsequent_mask(5)"
 PADDING = "torch.tensor([[0, 0, 0, 1, 1], [0, 0, 0, 0, 0]]).bool()"
+PAIRS = "x(4, 3, 5) > 0.8"
 PACKED = "nn.utils.rnn.pack_padded_sequence(x(5, 3, 4), [2, 5, 3], enforce_sorted=False)"
 
 # These also run on each device in the browser.
@@ -78,7 +79,7 @@ OTHERS = [
     ),
     (
         "nn.MultiheadAttention(4, 2, 0, True, True, True, 3, 2, True)",
-        f"m(x(2, 3, 4), x(2, 5, 3), x(2, 5, 2), {PADDING}, True, x(4, 3, 5) > 1, False)",
+        f"m(x(2, 3, 4), x(2, 5, 3), x(2, 5, 2), {PADDING}, True, {PAIRS}, False)",
     ),
     (
         "nn.Transformer(4, 2, 2, 1, 8, 0.0, batch_first=True, norm_first=True)",

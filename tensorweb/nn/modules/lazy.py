@@ -41,7 +41,7 @@ class _Lazy(Module):
                 if is_lazy(tensor):
                     tensor.materialize(self._shape_of(name))
             self.reset_parameters()
-        kinds = type(self).__mro__
+        kinds: Any = type(self).__mro__
         if kinds[0].__module__ == __name__:  # a user's subclass keeps its own methods
             self.__class__ = next(kind for kind in kinds if not issubclass(kind, _Lazy))
 

@@ -61,7 +61,9 @@ class _Layer(Module):
         for number in blocks:
             self.add_module(f"dropout{number}", Dropout(dropout))
         self.norm_first = norm_first
-        self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
+        self.activation: Any = (
+            _ACTIVATIONS[activation] if isinstance(activation, str) else activation
+        )
 
     def _residual(
         self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tensorweb as tw
+from tensorweb.core.dtypes import int64
+from tensorweb.ops.creation import tensor
 from tensorweb.tensor import Tensor
 
 
@@ -58,7 +59,7 @@ def unpad_sequence(
 def _places(present: np.ndarray, order: np.ndarray, like: Tensor) -> Tensor:
     """Where the packed rows are among the `steps * N` padded ones."""
     steps, ranks = np.nonzero(present)
-    return tw.tensor(steps * len(order) + order[ranks], tw.int64, device=like.device)
+    return tensor(steps * len(order) + order[ranks], int64, device=like.device)
 
 
 def pack_padded_sequence(
@@ -83,8 +84,8 @@ def pack_padded_sequence(
     orders = () if enforce_sorted else (order, np.argsort(order))
     return PackedSequence(
         data,
-        tw.tensor(present.sum(1), tw.int64, device="cpu"),
-        *[tw.tensor(each, tw.int64, device=input.device) for each in orders],
+        tensor(present.sum(1), int64, device="cpu"),
+        *[tensor(each, int64, device=input.device) for each in orders],
     )
 
 
@@ -106,7 +107,7 @@ def pad_packed_sequence(
     present = np.arange(batch) < counts[:, None]
     rows = data.new_full((steps * batch, *data.shape[1:]), padding_value)
     padded = rows.index_copy_(0, _places(present, order, data), data).unflatten(0, (steps, batch))
-    lengths = tw.tensor(present.sum(0)[np.argsort(order)], tw.int64, device="cpu")
+    lengths = tensor(present.sum(0)[np.argsort(order)], int64, device="cpu")
     return padded.transpose(0, 1).contiguous() if batch_first else padded, lengths
 
 
