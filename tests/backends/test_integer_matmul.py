@@ -9,19 +9,21 @@ from tensorweb.formula.expression import cast
 from tests.backends.fuzz import SIZES, run_trials, seen
 
 
-def check_product(trial, bounds=(None, None)):
-    """`bounds` limit each factor's values, as they are after any move by 128."""
-    from tensorweb.backends.wasm.products.integers import factor_dtypes
-
+def check_product(trial, left_dtype=None):
+    """With a `left_dtype`, the left factor has seven bits once it is moved into that type."""
     batch = trial.pick((), (), (3,), (2, 3))
     rows, depth, columns = (trial.pick(*SIZES[:18]) for _ in range(3))
     depth = trial.pick(depth, depth, 2100 if not batch else 64)
     kinds = [trial.pick(dtypes.uint8, dtypes.int8) for _ in range(2)]
     inputs = []
-    for dtype, used, bound, sides in zip(
-        kinds, factor_dtypes(), bounds, [(rows, depth), (depth, columns)]
-    ):
-        low, high = np.add(bound, dtype.limits()[0] - used.limits()[0]) if bound else dtype.limits()
+    for dtype, is_left, sides in zip(kinds, (True, False), [(rows, depth), (depth, columns)]):
+        low, high = dtype.limits()
+        if is_left and left_dtype:
+            low -= left_dtype.limits()[0]
+            high = low + 127
+        elif not is_left:  # on both sides of the greatest magnitude that cannot saturate
+            spare = trial.pick(0, 63, 64)
+            low, high = low + spare, high - max(spare - 1, 0)
         values = trial.pick(range(low, high + 1), [low, high], [low], [high])
         fill = lambda count, values=values: trial.numbers.choice(values, count)  # noqa: E731
         inputs.append(trial.array(dtype, (*batch, *sides), fill=fill))
@@ -42,23 +44,27 @@ def check_product(trial, bounds=(None, None)):
     ids=["relaxed-simd", "plain-simd", "threads"],
 )
 def test_every_value_is_exact(shared_page, options):
-    assert shared_page(**options)(run_trials, check_product, "wasm", range(30)) == ([], 30)
+    assert shared_page(**options)(run_trials, check_product, "wasm", range(40)) == ([], 40)
 
 
 def run_with_bytes(left):
     """Every machine multiplies seven bits by eight exactly, whatever it makes of eight by eight."""
-    from tensorweb.backends import dispatch
-    from tensorweb.backends.wasm.products import integers
+    from unittest.mock import patch
 
-    probed = integers.factor_dtypes
-    integers.factor_dtypes = lambda: (dtypes.BY_NAME[left], dtypes.int8)
-    dispatch.plan_for.cache_clear()
-    try:
-        bounds = (0, 127), (-128, 127)
-        return run_trials(lambda trial: check_product(trial, bounds), "wasm", range(20))
-    finally:
-        integers.factor_dtypes = probed
+    from tensorweb.backends import dispatch
+    from tensorweb.backends.wasm.products import blocks, dots, integers
+
+    def forget_plans():
         dispatch.plan_for.cache_clear()
+        blocks._product.cache_clear()
+
+    found = dots.ByteDots(dtypes.BY_NAME[left], saturates=False)
+    answer = {"byte_dots": lambda: found}
+    with patch.multiple(dots, **answer), patch.multiple(integers, **answer):
+        forget_plans()
+        outcome = run_trials(lambda trial: check_product(trial, found.dtype), "wasm", range(20))
+    forget_plans()
+    return outcome
 
 
 @pytest.mark.parametrize("left", ["uint8", "int8"])

@@ -28,6 +28,7 @@ _MODULES: dict[type, str] = {
     kernels.Scan: "scans",
     kernels.Sort: "sorting",
     kernels.Matmul: "products.matmul",
+    kernels.Attention: "products.attention",
     kernels.IntegerMatmul: "products.integers",
     kernels.Convolution: "products.convolution",
     kernels.ConvolutionInputGradient: "products.gradients",

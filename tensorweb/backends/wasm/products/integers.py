@@ -6,49 +6,24 @@ signedness. The zero points come off in the tail, by sums of the rows and of the
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from tensorweb.backends import dispatch, kernels
-from tensorweb.backends.interface import Launch, Layouts, Recipe
-from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.machine import machine
+from tensorweb.backends.interface import Layouts, Recipe
+from tensorweb.backends.wasm.heap import WasmStorage
+from tensorweb.backends.wasm.launch import planner
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
+from tensorweb.backends.wasm.products.dots import SMALL_BYTE, byte_dots
 from tensorweb.backends.wasm.products.staging import Part, Staged
-from tensorweb.backends.wasm.products.tiles import multiply_add, panel_width
-from tensorweb.backends.wasm.values import I32X4
-from tensorweb.core.devices import WASM
-from tensorweb.core.dtypes import DType, int8, int16, int32, uint8
+from tensorweb.backends.wasm.products.tiles import panel_width
+from tensorweb.core.dtypes import DType, int8, int16, int32
 from tensorweb.core.layout import Layout, layout_of
-from tensorweb.core.storage import Array, view_of
+from tensorweb.core.shapes import wrap_axes
+from tensorweb.core.storage import Array
 from tensorweb.formula.expression import Expr, leaves, operand, substitute, widen
-
-
-@generator
-def _probe(k: KernelBuilder) -> None:
-    """The byte instruction on four of 0xFF and four of -128."""
-    operands = [k.value(I32X4, word) for word in (0xFFFFFFFF, 0x80808080, 0)]
-    k.store(k.array(0), multiply_add(k, uint8, *operands))
-
-
-@cache
-def factor_dtypes() -> tuple[DType, DType]:
-    """The narrowest types of a left and a right factor that this machine multiplies exactly.
-
-    The byte instruction is defined for only seven bits of the left one. A machine takes the eighth
-    as a sign or as 128, and may saturate the sum of a pair, in which case it is of no use.
-    """
-    if not machine().relaxed:
-        return int16, int16
-    result = view_of(machine().heap.reserve(16), layout_of(WASM, uint8, (16,)))
-    _probe().bind((result._layout,), units=1, cost=1)(result)
-    total = np.empty(1, np.int32)
-    machine().read(result._storage.address, total.view(np.uint8))
-    exact = {4 * 255 * -128: (uint8, int8), 4 * -1 * -128: (int8, int8)}
-    return exact.get(int(total[0]), (int16, int16))
 
 
 def _move(source: DType, target: DType) -> int:
@@ -97,35 +72,34 @@ def _panels(right: Layout, dtype: DType) -> Staged:
     return Staged(view, lambda array: interleave(words.make(array)))
 
 
-def _sums(terms: Expr, axis: int, output: Layout, *inputs: Layout) -> Staged:
-    """The sums of a formula along one axis of a factor, repeated to fill the output."""
-    rank = output.rank
-    shape = list(inputs[0].shape)
-    shape[axis] = 1
+def _reduced(combine: str, terms: Expr, axes: Iterable[int], *inputs: Layout) -> Staged:
+    """A formula of some inputs, combined over axes that keep size 1."""
+    axes = wrap_axes(axes, inputs[0].rank)
+    shape = [1 if axis in axes else size for axis, size in enumerate(inputs[0].shape)]
     layout = staging.widened(inputs[0], shape)
-    reduce = kernels.Reduce("sum", (rank + axis,), len(inputs), terms, operand(0, int32))
+    reduce = kernels.Reduce(combine, axes, len(inputs), terms, operand(0, int32))
     plan = staging.planned(reduce, (layout,), inputs)
 
     def make(*arrays: Array) -> Array:
-        sums = dispatch.allocate(layout)
-        dispatch.launch(plan, sums, *arrays)
-        return sums
+        result = dispatch.allocate(layout)
+        dispatch.launch(plan, result, *arrays)
+        return result
 
-    return Staged(layout.broadcast(output.shape), make)
+    return Staged(layout, make)
 
 
-@planner(kernels.IntegerMatmul)
-def _plan_integer_matmul(
-    kernel: kernels.IntegerMatmul, outputs: Layouts, inputs: Layouts
-) -> Launch | Recipe:
-    (output,), (left, right, left_zero, right_zero, *further) = outputs, inputs
-    left_dtype, right_dtype = factor_dtypes()
+def _recipe(
+    kernel: kernels.IntegerMatmul, output: Layout, inputs: Layouts, left_dtype: DType
+) -> Recipe:
+    """Multiply bytes by int8, or int16 by int16."""
+    left, right, left_zero, right_zero, *further = inputs
+    right_dtype = int16 if left_dtype is int16 else int8
     left_move, right_move = _move(left.dtype, left_dtype), _move(right.dtype, right_dtype)
     rows, panels = _rows(left, left_dtype), _panels(right, right_dtype)
     centred = operand(0, left.dtype) - operand(1, left.dtype)
-    row_sums = _sums(centred, -1, output, left, left_zero.broadcast(left.shape))
+    row_sums = _reduced("sum", centred, [-1], left, left_zero.broadcast(left.shape))
     moved = widen(operand(0, right.dtype)) + right_move
-    column_sums = _sums(moved, -2, output, staging.distinct(right, right.rank - 2))
+    column_sums = _reduced("sum", moved, [-2], staging.distinct(right, right.rank - 2))
 
     # The product's tail reads the two sums and the two zero points before its own operands.
     total = operand(0, int32) - operand(1, int32) * (operand(4, right.dtype) + right_move)
@@ -135,17 +109,42 @@ def _plan_integer_matmul(
         for leaf in leaves("operand", kernel.tail)
     }
     product = Product(PACKED, output.rank - 2, False, substitute(kernel.tail, replacements))
-    staged = [each.layout for each in (rows, panels, row_sums, column_sums)]
-    zeros = [zero.broadcast(output.shape) for zero in (left_zero, right_zero)]
-    plan = staging.planned(product, outputs, (*staged, *zeros, *further))
+    corrections = row_sums.layout, column_sums.layout, left_zero, right_zero
+    tail_inputs = [*[layout.broadcast(output.shape) for layout in corrections], *further]
+    plan = staging.planned(product, (output,), (rows.layout, panels.layout, *tail_inputs))
 
     def steps(output: Array, a: Array, b: Array, a_zero: Array, *rest: Any) -> None:
-        def prepare() -> tuple[Array, Array]:
-            return panels.make(b), column_sums.make(b)
-
-        is_batched = any(right.strides[:-2])
-        packed, sums = prepare() if is_batched else dispatch.derived(b, right_dtype, prepare)
+        packed, sums = dispatch.derived(
+            b, right_dtype, lambda: (panels.make(b), column_sums.make(b))
+        )
         factors = rows.make(a), packed
         dispatch.launch(plan, output, *factors, row_sums.make(a, a_zero), sums, a_zero, *rest)
+
+    return Recipe(steps)
+
+
+def _is_small(right: Array) -> bool:
+    """Whether a factor is known to have seven bits, as weights quantised for x86 often do."""
+    if not isinstance(right._storage, WasmStorage):  # a compiled program has yet to compute it
+        return False
+    layout = right._layout
+
+    def measure() -> bool:
+        magnitude = abs(widen(operand(0, layout.dtype)) + _move(layout.dtype, int8))
+        greatest = _reduced("max", magnitude, range(layout.rank), layout).make(right)
+        return dispatch.download(greatest).item() <= SMALL_BYTE
+
+    return dispatch.derived(right, "is small", measure)
+
+
+@planner(kernels.IntegerMatmul)
+def _plan_integer_matmul(
+    kernel: kernels.IntegerMatmul, outputs: Layouts, inputs: Layouts
+) -> Recipe:
+    dots, recipe = byte_dots(), cache(partial(_recipe, kernel, outputs[0], inputs))
+
+    def steps(output: Array, left: Array, right: Array, *rest: Any) -> None:
+        dtype = dots.dtype if dots and (not dots.saturates or _is_small(right)) else int16
+        recipe(dtype).steps(output, left, right, *rest)
 
     return Recipe(steps)

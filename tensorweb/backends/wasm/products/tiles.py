@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorweb.backends.wasm.lanes import vector_type
+from tensorweb.backends.wasm.lanes import assign, vector_type
 from tensorweb.backends.wasm.launch import KernelBuilder
+from tensorweb.backends.wasm.products.dots import row_step
 from tensorweb.backends.wasm.values import I32, Operand, Value
 from tensorweb.core.dtypes import DType
 
@@ -24,15 +25,6 @@ _UNROLL = 4
 
 def panel_width(dtype: DType) -> int:
     return PANEL_BYTES // dtype.compute.itemsize
-
-
-def multiply_add(k: KernelBuilder, dtype: DType, left: Value, right: Value, total: Value) -> Value:
-    """One step of a sum. Narrow integers come several to a lane, which gets their dot product."""
-    if dtype.itemsize == 1:
-        return k.op("i32x4.relaxed_dot_i8x16_i7x16_add_s", right, left, total)
-    if dtype.itemsize == 2:
-        return total + k.op("i32x4.dot_i16x8_s", left, right)
-    return k.muladd(left, right, total)
 
 
 class Tiles(NamedTuple):
@@ -91,6 +83,7 @@ class Tiles(NamedTuple):
         ) -> None:
             left_step: Operand = size if self.adjacent else k.argument("left_step")
             right_step: Operand = PANEL_BYTES if self.packed else k.argument("right_step")
+            multiply_add = row_step(k, self.dtype)
             with k.loop(lambda: rows_end - row_list > 0):
                 tile = [[k.variable(0, kind) for _ in range(2)] for _ in range(height)]
                 right = k.variable(panel)
@@ -101,8 +94,8 @@ class Tiles(NamedTuple):
                         vectors = [k.load(kind, right, offset + half) for half in halves]
                         for left, row in zip(lefts, tile):
                             element = k.load(kind, left, ahead * size, f"load{8 * size}_splat")
-                            for total, vector in zip(row[self.narrow and ahead % 2 :], vectors):
-                                total.set(multiply_add(k, self.dtype, element, vector, total))
+                            totals = row[self.narrow and ahead % 2 :][: len(halves)]
+                            assign(totals, tuple(multiply_add(element, vectors, totals)))
                         if not self.packed:
                             right.set(right + right_step)
                     if self.packed:
