@@ -76,7 +76,6 @@ _LAZY: dict[str, str] = {
     "safetensors": "serialization.safetensors",
     "special": "special",
     "fft": "fft",
-    "stft": "fft:stft",
     "linalg": "linalg",
     "sparse": "sparse",
     "sparse_coo_tensor": "sparse:sparse_coo_tensor",

@@ -19,6 +19,7 @@ from tensorweb.ops.complex_tensor import ComplexTensor, view_as_real
 from tensorweb.ops.creation import tensor
 from tensorweb.ops.launch import through_host
 from tensorweb.ops.padding import constant_pad_nd, pad
+from tensorweb.ops.ranges import arange
 from tensorweb.tensor import Tensor
 
 Dims = int | Sequence[int] | None
@@ -141,6 +142,14 @@ def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     return _shifted(input, dim, -1)
 
 
+def _centred(window: Tensor | None, width: int, n_fft: int, like: Tensor) -> Tensor:
+    """A window, which is flat unless given, in the middle of a frame."""
+    window = like.new_ones(width) if window is None else window
+    if window.shape != (width,) or width > n_fft:
+        raise RuntimeError(f"expected a window of length win_length = {width}, at most n_fft")
+    return pad(window, ((n_fft - width) // 2, (n_fft - width + 1) // 2))
+
+
 def stft(
     input: Tensor,
     n_fft: int,
@@ -156,13 +165,43 @@ def stft(
     """The transforms of sliding windows of real signals, as `[*batch, frequency, time]`."""
     if return_complex is None:
         raise RuntimeError("stft requires return_complex to be given: pass return_complex=True")
-    width = win_length or n_fft
-    window = input.new_ones(width) if window is None else window
-    if input.ndim not in (1, 2) or window.shape != (width,) or width > n_fft:
-        raise RuntimeError("stft needs a 1D or 2D input, and a window of win_length <= n_fft")
-    window = pad(window, ((n_fft - width) // 2, (n_fft - width + 1) // 2))
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"stft expects a 1D or 2D tensor, not one of shape {list(input.shape)}")
+    window = _centred(window, win_length or n_fft, n_fft, input)
     if center:
         input = pad(input.unsqueeze(0), (n_fft // 2,) * 2, pad_mode).squeeze(0)
     frames = input.unfold(-1, n_fft, hop_length or n_fft // 4) * window
     spectra = (fft if onesided is False else rfft)(frames, norm="ortho" if normalized else None).mT
     return spectra if return_complex else view_as_real(spectra)
+
+
+def istft(
+    input: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+) -> Tensor:
+    """The real signals whose `stft` is nearest to the input."""
+    half = n_fft // 2 + 1
+    if not input.dtype.is_complex or input.shape[-2] != (n_fft if onesided is False else half):
+        raise RuntimeError(f"istft expects the complex result of an stft with n_fft = {n_fft}")
+    frames = irfft(input.mT, n_fft, norm="ortho" if normalized else None)
+    window = _centred(window, win_length or n_fft, n_fft, frames)
+    hop, count = hop_length or n_fft // 4, input.shape[-1]
+    total, start = n_fft + hop * (count - 1), n_fft // 2 if center else 0
+    places = arange(total, device=frames.device).unfold(0, n_fft, hop).flatten()
+
+    def overlapped(parts: Tensor) -> Tensor:
+        whole = parts.new_zeros(*parts.shape[:-2], total).index_add(-1, places, parts.flatten(-2))
+        return whole[..., start : total - start if length is None else start + length]
+
+    weights = overlapped(window.square().expand(count, n_fft))
+    if weights.min() < 1e-11:
+        raise RuntimeError("istft needs windows whose overlap covers every sample")
+    signal = overlapped(frames * window) / weights
+    return signal if length is None else pad(signal, (0, length - signal.shape[-1]))

@@ -61,7 +61,7 @@ class Case:
         """Everything that is compared, by label."""
         leaves = [x for x in tensors if x.requires_grad]
         with torch.device(device):
-            results = list(flattened(self.function(torch, *tensors)))
+            results = [as_real(torch, x) for x in flattened(self.function(torch, *tensors))]
         seen = {f"result {n}": describe(torch, value) for n, value in enumerate(results)}
         random = np.random.RandomState(0)
         for order in range(1, self.order + 1):
@@ -100,6 +100,11 @@ def flattened(value):
             yield from flattened(item)
     else:
         yield value
+
+
+def as_real(torch, value):
+    is_complex = isinstance(value, torch.Tensor) and value.dtype.is_complex
+    return torch.view_as_real(value.resolve_conj()) if is_complex else value
 
 
 def describe(torch, value):

@@ -107,3 +107,15 @@ def common_type(*tiers: Iterable[DType]) -> DType:
             result = best
     assert result is not None
     return result
+
+
+_BY_PYTHON_TYPE = {bool: bool_, int: int64, float: float64, complex: complex128}
+
+
+def as_dtype(dtype: Any) -> Any:
+    """What a `dtype=` argument means: a dtype, None, or the dtype for a Python type."""
+    if dtype is None or type(dtype) is DType:
+        return dtype
+    if dtype not in _BY_PYTHON_TYPE:
+        raise TypeError(f"argument 'dtype' must be a dtype such as float32, not {dtype!r}")
+    return _BY_PYTHON_TYPE[dtype]

@@ -7,8 +7,8 @@ __getattr__ = offer(
     {
         "host": "LinAlgError",
         "factors": "cholesky cholesky_ex eig eigh eigvals eigvalsh qr svd svdvals",
-        "measures": "cond matrix_norm matrix_rank norm vector_norm",
+        "measures": "cond lstsq matrix_norm matrix_rank norm vector_norm",
         "products": "cross diagonal matmul matrix_exp matrix_power multi_dot vander vecdot",
-        "systems": "det inv lstsq pinv slogdet solve solve_triangular",
+        "systems": "det inv pinv slogdet solve solve_triangular",
     },
 )

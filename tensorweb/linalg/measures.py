@@ -1,4 +1,4 @@
-"""Norms, ranks and condition numbers."""
+"""Norms, ranks, condition numbers and least squares."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import integers
 from tensorweb.linalg.factors import svdvals
 from tensorweb.linalg.host import check_matrix, on_host
-from tensorweb.linalg.systems import inv, is_significant, symmetric, tolerances
+from tensorweb.linalg.systems import inv, is_significant, is_vector, pinv, symmetric, tolerances
 from tensorweb.ops.norms import vector_norm
 from tensorweb.ops.reducer import check_floating
+from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor
 
-__all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
+__all__ = ["cond", "lstsq", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
 
 
 def matrix_norm(
@@ -80,6 +81,25 @@ def matrix_rank(
 
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     if p not in (None, 2, -2):
-        return matrix_norm(A, p) * matrix_norm(inv(A), p)  # type: ignore[arg-type]
+        return matrix_norm(A, p) * matrix_norm(inv(A), p)
     values = svdvals(A)
     return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+
+
+def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
+    """The least-squares solution of least norm. The driver decides which facts come with it."""
+
+    if driver not in (None, "gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"linalg.lstsq: driver should be gels, gelsy, gelsd or gelss: {driver}")
+    rcond = None if driver == "gels" else rcond
+    columns = B.unsqueeze(-1) if is_vector(A, B) else B
+    X, rank = pinv(A, rcond) @ columns, matrix_rank(A, rtol=rcond)
+    height, width = A.shape[-2:]
+    has_residuals = driver not in (None, "gelsy") and height > width and (rank == width).all()
+    return named(
+        "linalg_lstsq",
+        solution=X if columns is B else X.squeeze(-1),
+        residuals=(A @ X - columns).square().sum(-2) if has_residuals else X.flatten()[:0],
+        rank=rank.new_empty(0) if driver == "gels" else rank,
+        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.new_empty(0),
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorweb.linalg import factors
 from tensorweb.linalg.host import identity_like
-from tensorweb.linalg.systems import inv, pinv, slogdet, solve_triangular
+from tensorweb.linalg.systems import inv, pinv, slogdet, solve_columns
 from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor
 
@@ -29,12 +29,13 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     U, S, Vh = factors.svd(input, full_matrices=not (some and compute_uv))
     if not compute_uv:
         U, Vh = U.new_zeros(U.shape), Vh.new_zeros(Vh.shape)
-    return named("svd", U=U, S=S, V=Vh.mT)
+    return named("svd", U=U, S=S, V=Vh.mT.contiguous())
 
 
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     L = input2.mT if upper else input2
-    return solve_triangular(L.mT, solve_triangular(L, input, upper=False), upper=True)
+    L = L - L.detach().triu(1)  # as in PyTorch, the triangle that is not read gets a gradient too
+    return solve_columns(L.mT, solve_columns(L, input))
 
 
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:

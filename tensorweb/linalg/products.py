@@ -37,6 +37,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 
 def vander(x: Tensor, N: int | None = None) -> Tensor:
+    x = x if x.ndim else x.view(1)
     count = x.size(-1) if N is None else N
     if count < 2:
         raise RuntimeError("N must be greater than 1.")

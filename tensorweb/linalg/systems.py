@@ -22,18 +22,19 @@ def inv(A: Tensor) -> Tensor:
     )
 
 
-def _solve(A: Tensor, B: Tensor) -> Tensor:
+def solve_columns(A: Tensor, B: Tensor) -> Tensor:
+    """X in `A @ X = B`, where B is never taken for a batch of vectors."""
     if B.ndim < 2 or A.shape[-1] != B.shape[-2]:
         raise RuntimeError(f"linalg.solve: Incompatible shapes {list(A.shape)} and {list(B.shape)}")
     broadcast_shapes(A.shape[:-2], B.shape[:-2])  # refuses batches that do not fit
     X = on_host("solve", np.linalg.solve, A, B)
-    for_matrix = A, lambda grad, A, X: -_solve(A.mT, grad) @ X.mT, A, X
+    for_matrix = A, lambda grad, A, X: -solve_columns(A.mT, grad) @ X.mT, A, X
     return record(
-        "LinalgSolveExBackward0", X, for_matrix, (B, lambda grad, A: _solve(A.mT, grad), A)
+        "LinalgSolveExBackward0", X, for_matrix, (B, lambda grad, A: solve_columns(A.mT, grad), A)
     )
 
 
-def _is_vector(A: Tensor, B: Tensor) -> bool:
+def is_vector(A: Tensor, B: Tensor) -> bool:
     return B.ndim == 1 or B.shape == A.shape[:-1]
 
 
@@ -41,8 +42,8 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """X in `A @ X = B`, or in `X @ A = B` unless `left`."""
     check_matrix("solve", A, square=True)
     if not left:
-        return _solve(A.mT, B.mT).mT
-    return _solve(A, B.unsqueeze(-1)).squeeze(-1) if _is_vector(A, B) else _solve(A, B)
+        return solve_columns(A.mT, B.mT).mT
+    return solve_columns(A, B.unsqueeze(-1)).squeeze(-1) if is_vector(A, B) else solve_columns(A, B)
 
 
 def solve_triangular(
@@ -52,7 +53,7 @@ def solve_triangular(
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     if unitriangular:
         triangle = triangle + identity_like(A)
-    return _solve(triangle, B) if left else _solve(triangle.mT, B.mT).mT
+    return solve_columns(triangle, B) if left else solve_columns(triangle.mT, B.mT).mT
 
 
 def _det_gradient(grad: Tensor, A: Tensor, value: Tensor) -> Tensor:
@@ -117,24 +118,3 @@ def pinv(
     limits = tolerances(A, atol, rtol if rcond is None else rcond)
     P = on_host("pinv", _pseudoinverse, symmetric(A) if hermitian else A, *limits)
     return record("LinalgPinvBackward0", P, (A, _pinv_gradient, A, P))
-
-
-def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
-    """The least-squares solution of least norm. The driver only decides which facts come with it."""
-    from tensorweb.linalg.factors import svdvals
-    from tensorweb.linalg.measures import matrix_rank
-
-    if driver not in (None, "gels", "gelsy", "gelsd", "gelss"):
-        raise RuntimeError(f"linalg.lstsq: driver should be gels, gelsy, gelsd or gelss: {driver}")
-    rcond = None if driver == "gels" else rcond
-    columns = B.unsqueeze(-1) if _is_vector(A, B) else B
-    X, rank = pinv(A, rcond) @ columns, matrix_rank(A, rtol=rcond)
-    height, width = A.shape[-2:]
-    has_residuals = driver not in (None, "gelsy") and height > width and (rank == width).all()
-    return named(
-        "linalg_lstsq",
-        solution=X if columns is B else X.squeeze(-1),
-        residuals=(A @ X - columns).square().sum(-2) if has_residuals else X.new_empty(0),
-        rank=rank.new_empty(0) if driver == "gels" else rank,
-        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.new_empty(0),
-    )

@@ -64,7 +64,7 @@ class Composite(Tensor):
         finally:
             del error  # this frame is in its traceback, which would make a cycle
 
-    _layout = _storage = _offset = property(_refuse)  # type: ignore[assignment]
+    _layout = _storage = _offset = property(_refuse)
     _edge = _refuse
 
     @property
@@ -74,7 +74,7 @@ class Composite(Tensor):
     def dim(self) -> int:
         return len(self.shape)
 
-    ndim, ndimension = property(dim), dim  # type: ignore[assignment]
+    ndim, ndimension = property(dim), dim
 
     def _axis(self, dim: int) -> int:
         return wrap_axis(dim, self.ndim)
@@ -88,15 +88,15 @@ class Composite(Tensor):
     def __len__(self) -> int:
         return self.shape[0]
 
-    is_cuda = property(lambda self: self._carrier.is_cuda)  # type: ignore[assignment]
-    is_cpu = property(lambda self: self._carrier.is_cpu)  # type: ignore[assignment]
-    grad_fn = property(lambda self: self._carrier.grad_fn)  # type: ignore[assignment]
+    is_cuda = property(lambda self: self._carrier.is_cuda)
+    is_cpu = property(lambda self: self._carrier.is_cpu)
+    grad_fn = property(lambda self: self._carrier.grad_fn)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self._carrier.requires_grad_(requires_grad)
         return self
 
-    requires_grad = property(  # type: ignore[assignment]
+    requires_grad = property(
         lambda self: self._carrier.requires_grad, lambda self, flag: self.requires_grad_(flag)
     )
 

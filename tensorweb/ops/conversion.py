@@ -91,11 +91,11 @@ def parse_target(args: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device
     for argument in args:
         if isinstance(argument, Tensor):
             device, dtype = argument.device, argument.dtype
-        elif isinstance(argument, DType):
+        elif isinstance(argument, (DType, type)):
             dtype = argument
         elif argument is not None and not isinstance(argument, bool):
             device = argument
-    return None if device is None else Device(device), dtype
+    return None if device is None else Device(device), dtypes.as_dtype(dtype)
 
 
 @attach

@@ -113,7 +113,8 @@ def histogram(
 ) -> Any:
     values = input.detach().reshape(-1)
     if not isinstance(bins, Tensor):
-        limits = _range_of(values, *(range or (0, 0 if len(values) else 1)), margin=0.5)
+        low, high = range or (0, 0 if len(values) else 1)
+        limits = _range_of(values, low, high, margin=0.5)
         bins = linspace(*limits, bins + 1, dtype=input.dtype, device=input.device)
     elif range is not None:
         raise TypeError("histogram() takes a range only with a number of bins")
@@ -178,9 +179,9 @@ def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     if not isinstance(test_elements, Tensor):
-        test_elements = elements.new_full(
-            (), test_elements, dtype=result_type(elements, test_elements)
-        )  # type: ignore[union-attr]
+        if not isinstance(elements, Tensor):
+            raise TypeError("isin() needs at least one tensor")
+        return elements != test_elements if invert else elements == test_elements
     candidates = test_elements.detach().reshape(-1)
     if not isinstance(elements, Tensor):
         found = (candidates == elements).any()

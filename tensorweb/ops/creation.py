@@ -12,7 +12,7 @@ from tensorweb.backends.cpu.storage import share
 from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
 from tensorweb.core.devices import CPU, Device, DeviceLike
-from tensorweb.core.dtypes import DType, Number
+from tensorweb.core.dtypes import DType, Number, as_dtype
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import integers
 from tensorweb.ops.conversion import MemoryFormat, preserve_format
@@ -41,7 +41,7 @@ def create(
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Make a tensor under the options that every creation function takes."""
-    dtype = dtype or default_dtype or defaults.dtype
+    dtype = as_dtype(dtype) or default_dtype or defaults.dtype
     wanted = layout_of(device_or_default(device), dtype, integers([shape]))
     wanted = wanted if memory_format is None else memory_format.applied_to(wanted)
     return _finish(make(wanted), layout, requires_grad)
@@ -66,7 +66,7 @@ def create_like(
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     wanted = memory_format.applied_to(input._layout)
-    result = make(wanted.packed(dtype, None if device is None else Device(device)))
+    result = make(wanted.packed(as_dtype(dtype), None if device is None else Device(device)))
     return _finish(result, layout, requires_grad)
 
 
@@ -150,7 +150,7 @@ def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
         )
     found: set[DType] = set()
     plain = _dtypes_in(data, found)
-    dtype = dtype or dtypes.common_type(found or [defaults.dtype])
+    dtype = as_dtype(dtype) or dtypes.common_type(found or [defaults.dtype])
     with np.errstate(all="ignore"):
         try:
             values = np.asarray(plain, dtype.numpy)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.autograd.tape import needs_grad, record_joint
+from tensorweb.core import dtypes
 from tensorweb.core.dtypes import Number
 from tensorweb.core.shapes import broadcast_shapes, wrap_axis
 from tensorweb.ops.joining import repeated
@@ -66,7 +67,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     if sparse_grad:
         raise NotImplementedError("gradients are always dense: leave out sparse_grad")
     if not index.numel() and index.ndim != input.ndim:
-        return input.new_empty(index.shape)
+        return input.reshape(-1)[:0].view(index.shape)
     result = take_at("GatherBackward0", _lifted(input), _each_element(input, dim, index), (index,))
     return result if index.ndim else result.view(())
 
@@ -195,8 +196,12 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 @_with_copying_form
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Number | Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        # Through a mask, a place that is listed twice counts once in the value's gradient.
+        is_filled = index_fill_(self.new_zeros(self.shape, dtype=dtypes.bool_), dim, index, True)
+        return self.masked_fill_(is_filled, value)
     places, indices = _whole_slices(self, dim, index)
-    values = self.new_empty(()).fill_(value)
+    values = self.new_full((), value)
     put_at(_lifted(self), places._replace(wraps=True), indices, values, "set", "IndexFillBackward0")
     return self
 

@@ -126,6 +126,7 @@ def _split_key(source: Tensor, key: Key) -> tuple[Tensor, Picks]:
     items = [_as_index(item, source) for item in key]
     spare = max(source.ndim - sum(map(_span, items)), 0)
     basic: list[Any] = []
+    covered: list[Any]
     picks: Picks = {}
     axis = 0
     for item in items:

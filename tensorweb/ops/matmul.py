@@ -13,7 +13,7 @@ from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import broadcast_shapes
 from tensorweb.formula.expression import cast, operand, widen
 from tensorweb.ops.launch import together
-from tensorweb.ops.registry import publish
+from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new
 
 
@@ -63,6 +63,8 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 
     # A transposed factor gets a transposed gradient, which the leaf behind it takes without a copy.
     def left_gradient(grad: Tensor, b: Tensor) -> Tensor:
+        if left.rank == 2 < right.rank:  # one wide product, and not a gradient for each of a batch
+            grad, b = grad.movedim(-2, 0).flatten(1), b.movedim(-2, 0).flatten(1)
         return product(b, grad.mT).mT if _is_transposed(left) else product(grad, b.mT)
 
     def right_gradient(grad: Tensor, a: Tensor) -> Tensor:
@@ -94,4 +96,6 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return product(input, other)
 
 
-Tensor.__matmul__ = matmul  # type: ignore[assignment]
+@attach
+def __matmul__(self: Tensor, other: Tensor) -> Tensor:
+    return matmul(self, other) if isinstance(other, Tensor) else NotImplemented

@@ -12,6 +12,7 @@ from tensorweb.ops.matmul import matmul, product
 from tensorweb.ops.registry import attach, publish, publish_lazily
 from tensorweb.tensor import Tensor
 
+publish_lazily("fft", "stft", "istft")
 publish_lazily("ops.einsum", "einsum", method=False)
 publish_lazily("linalg", "det", "slogdet", "matrix_power", "matrix_exp")
 publish_lazily("linalg.methods", "inverse", "pinverse", "logdet", "svd", "cholesky_solve")
@@ -76,6 +77,8 @@ def _scaled_sum(term: Tensor, beta: Number, result: Tensor, alpha: Number) -> Te
 
 
 def _added(term: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
+    if not a.dtype.is_floating_point:
+        beta, alpha = int(beta), int(alpha)
     if beta == alpha == 1:
         return product(a, b, term)
     return _scaled_sum(term, beta, product(a, b), alpha).contiguous()

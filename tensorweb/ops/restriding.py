@@ -9,7 +9,7 @@ from tensorweb.autograd.mode import is_grad_enabled, set_grad_enabled
 from tensorweb.core.shapes import integers
 from tensorweb.ops.conversion import MemoryFormat, contiguous_format
 from tensorweb.ops.launch import seen_as
-from tensorweb.ops.registry import attach
+from tensorweb.ops.registry import attach, publish
 from tensorweb.ops.views import as_strided, squeeze, t, transpose, unsqueeze
 from tensorweb.tensor import Tensor
 
@@ -53,7 +53,7 @@ def resize_(self: Tensor, *sizes: Any, memory_format: MemoryFormat = contiguous_
     return self
 
 
-@attach
+@publish()
 def resize_as_(self: Tensor, the_template: Tensor, **options: Any) -> Tensor:
     return resize_(self, the_template.shape, **options)
 

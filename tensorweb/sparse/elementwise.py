@@ -83,7 +83,7 @@ def mul(input: Any, other: Any) -> SparseTensor:
 
 @offers()
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> SparseTensor:
-    if not isinstance(input, SparseTensor) or getattr(other, "ndim", 0):
+    if not isinstance(input, SparseTensor) or (isinstance(other, Tensor) and other.ndim):
         raise RuntimeError("Sparse division requires a scalar or zero-dim dense tensor divisor")
     whole = input.coalesce() if rounding_mode else input
     return whole._with(whole._carrier.div(other, rounding_mode=rounding_mode))

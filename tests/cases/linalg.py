@@ -25,13 +25,9 @@ def symmetric(torch, a):
     return values, vectors * vectors, factor, solved, torch.logdet(a), a.inverse()
 
 
-def pairs(torch, *values):
-    return [torch.view_as_real(z.resolve_conj()) if z.is_complex() else z for z in values]
-
-
 def arithmetic(torch, a, b):
     z, w = torch.complex(a, b), torch.exp(1j * a) + 2
-    return pairs(torch, z * w - b, z / w, z.abs(), torch.angle(z), z @ w.mH, z**2, w.log(), 1 - z)
+    return z * w - b, z / w, z.abs(), torch.angle(z), z @ w.mH, z**2, w.log(), 1 - z
 
 
 def rearranged(torch, a, b):
@@ -40,7 +36,7 @@ def rearranged(torch, a, b):
     z.view(-1)[0] = 2j
     z *= a
     joined = torch.cat([z, z.t()[:3, :1]], 1)
-    return pairs(torch, joined, z.sum(0), z[:, [1, 0]].imag, torch.einsum("ij,kj", z, z))
+    return joined, z.sum(0), z[:, [1, 0]].imag, torch.einsum("ij,kj", z, z)
 
 
 def complex_values(torch):
@@ -52,11 +48,13 @@ def transforms(torch, x):
     fft = torch.fft
     half = fft.rfft2(x, norm="ortho")
     back = fft.irfft2(half, x.shape), fft.irfft(half, 6), fft.hfft(half, 4, 0)
-    return pairs(torch, half, *back, fft.fftshift(fft.fft(x, 8)), fft.ifftn(half), fft.fftfreq(5))
+    return half, *back, fft.fftshift(fft.fft(x, 8)), fft.ifftn(half), fft.fftfreq(5)
 
 
 def spectrogram(torch, x):
-    return torch.stft(x, 8, 3, window=torch.hann_window(8), return_complex=True).abs()
+    window = torch.hann_window(8)
+    spectra = torch.stft(x, 8, 3, window=window, return_complex=True)
+    return spectra, torch.istft(spectra * spectra.abs(), 8, 3, window=window, length=20)
 
 
 CASES = [

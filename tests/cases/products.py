@@ -35,6 +35,7 @@ CASES = [
     Case(
         "mm", lambda torch, a, b: (a.mm(b), a.mv(b[:, 0]), a[0].dot(a[1]), a[0].outer(b[0])), A, B
     ),
+    Case("matrix times a batch", lambda torch, x: x[0] @ x, BATCH, order=2),
     Case("mm of a batch", lambda torch, a: a.mm(a), BATCH),
     Case(
         "addmm",

@@ -104,6 +104,8 @@ CASES = [
         lambda torch, x: torch.tensor([[x[0], 1], [x[1:2], np.float32(2)]]),
         integers(2),
     ),
+    Case("Python types", lambda torch, x: (x.to(int), torch.ones(2, dtype=bool)), X),
+    Case("numpy interchange", lambda torch, x: (np.sin(x), x @ np.ones(4, "float32")), X, order=0),
     Case("ragged data", lambda torch: torch.tensor([[1], [2, 3]])),
     Case("overflow", lambda torch, x: x.half().masked_fill(x > 0, -1e9), X),
     Case(

@@ -67,10 +67,19 @@ class Call(NamedTuple):
         return JUDGED[self.judged](result)
 
 
+def pinned_singular_values(result):
+    """Vectors past the number of singular values may be any basis of what is left."""
+    u, s, v = result
+    count = s.shape[-1]
+    corner = v[..., :count, :count]  # of V or of its transpose
+    return [x.detach().abs().contiguous() for x in (u[..., :count], s, corner)], u.shape, v.shape
+
+
 # What is compared, for operations whose results PyTorch does not pin down.
 JUDGED = {
     "whole": lambda result: result,
     "shapes": lambda result: [x.new_zeros(x.shape) for x in flattened(result)],
+    "singular": pinned_singular_values,
     "magnitudes": lambda result: [x.detach().abs() for x in flattened(result)],
     # PyTorch resamples bytes in fixed point. At this scale, the tolerance is one level.
     "levels": lambda result: [x.float() / 2**14 for x in flattened(result)],

@@ -20,7 +20,7 @@ RANDOM = re.compile(
     "rand|empty|dropout|rrelu|normal|uniform|bernoulli|multinomial|cauchy|geometric|^exponential"
     "|poisson$|resize|lowrank|fractional"
 )
-SIGN_IS_FREE = {"svd", "linalg.svd", "linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
+SIGN_IS_FREE = {"linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
 INDICES_COME_FIRST = {"nn.functional.embedding", "nn.functional.embedding_bag"}
 TIES_ARE_FREE = {"sort", "msort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
@@ -65,6 +65,7 @@ def offered_operations(patterns):
         for op in op_db
         if any(fnmatchcase(op.name, p) or op.name.endswith(f".{p}") for p in patterns)
         if any(is_offered(*form) for form in forms_of(op) if form[0] == op.name)
+        if op.full_name != "linalg.pinv.singular"  # whose samples are for a function of its own
     ]
 
 
@@ -100,6 +101,8 @@ def judged_by(op, dtype, sample):
         dropout = sample.args[9]
     if dropout or RANDOM.search(op.name.replace("normalize", "")):
         return "shapes"
+    if op.name in ("svd", "linalg.svd"):
+        return "singular"
     if op.name in SIGN_IS_FREE:
         return "magnitudes"
     if dtype is torch.uint8 and re.search("interpolate_bi|upsample_bi", op.formatted_name):
