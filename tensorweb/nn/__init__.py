@@ -9,6 +9,7 @@ __getattr__ = offer(
         "functional": "",
         "init": "",
         "modules": " ".join(modules.__all__),
+        "parallel": "DataParallel",
         "parameter": "Buffer Parameter UninitializedBuffer UninitializedParameter",
         "utils": "",
     },

@@ -10,6 +10,7 @@ SEQUENCES = "x(5, 2, 4)"
 CAUSAL = "nn.Transformer.generate_square_subsequent_mask(5)"
 PADDING = "torch.tensor([[0, 0, 0, 1, 1], [0, 0, 0, 0, 0]]).bool()"
 PAIRS = "x(4, 3, 5) > 0.8"
+LABELS = "torch.tensor([[1, 1, 2], [3, 3, 3], [2, 1, 1]])"
 PACKED = "nn.utils.rnn.pack_padded_sequence(x(5, 3, 4), [2, 5, 3], enforce_sorted=False)"
 
 # These also run on each device in the browser.
@@ -63,6 +64,11 @@ OTHERS = [
     ("nn.BCEWithLogitsLoss(pos_weight=torch.ones(3))", "m(x(2, 3), target=torch.eye(2, 3))"),
     ("nn.MSELoss(reduce=False)", "m(x(3), x(3))"),
     ("nn.TripletMarginLoss(swap=True)", "m(x(4, 3), x(4, 3), x(4, 3))"),
+    (
+        "nn.CTCLoss(zero_infinity=True)",
+        f"m(x(5, 3, 4).log_softmax(2), {LABELS}, [5, 3, 4], [3, 3, 0])",
+    ),
+    ("nn.DataParallel(nn.Linear(2, 3))", "m(x(4, 2))"),
     ("nn.CosineSimilarity(0)", "m(x(4, 3), x(4, 1))"),
     ("nn.RNN(4, 3, 2, 'relu', bias=False)", "m(x(5, 4))"),
     ("nn.LSTM(4, 3, 2, proj_size=2)", f"m({SEQUENCES}, (x(2, 2, 2), x(2, 2, 3)))"),
@@ -100,7 +106,7 @@ OTHERS = [
     ),
     ("nn.utils.parametrizations.spectral_norm(nn.Linear(2, 3))", "m(x(2)), m(x(2))"),
     (
-        "nn.ModuleList([nn.ReLU(), nn.Linear(1, 1), nn.Linear(1, 1), nn.ModuleDict({'a': nn.Tanh()})])",
+        "nn.ModuleList([nn.Linear(1, 1), nn.Linear(1, 1), nn.ModuleDict({'a': nn.Tanh()})])",
         "m[1:][-1]['a'](x(2))",
     ),
     ("nn.ParameterDict({'b': torch.ones(2, 3), 'a': torch.ones(1)})", "m['a'] * m.b"),

@@ -148,6 +148,15 @@ def test_hooks_see_and_replace_what_they_do_in_pytorch():
     np.testing.assert_allclose(trace(tw), trace(torch), rtol=1e-5)
 
 
+def test_a_subclass_may_use_any_private_name_that_pytorch_leaves_free():
+    ours = {name for name in dir(nn.Module()) if name.startswith("_") and name[1] != "_"}
+    assert ours - set(dir(torch.nn.Module())) == {
+        "_child_lines",
+        "_missing_forward",
+        "_module_hooks",
+    }
+
+
 def test_a_model_is_freed_without_the_cycle_collector():
     gc.disable()
     try:

@@ -10,6 +10,7 @@ __getattr__ = offer(
             hardtanh hardtanh_ leaky_relu leaky_relu_ log_softmax logsigmoid mish prelu relu relu_
             relu6 rrelu selu sigmoid silu softmax softmin softplus softshrink softsign tanh
             tanhshrink threshold threshold_""",
+        "alignment": "ctc_loss",
         "attention": "scaled_dot_product_attention",
         "classification": """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy
             multilabel_soft_margin_loss nll_loss""",
@@ -19,6 +20,7 @@ __getattr__ = offer(
         "margins": """cosine_embedding_loss hinge_embedding_loss margin_ranking_loss
             multi_margin_loss soft_margin_loss triplet_margin_loss
             triplet_margin_with_distance_loss""",
+        "multihead": "multi_head_attention_forward",
         "norms": """batch_norm group_norm instance_norm layer_norm local_response_norm normalize
             rms_norm""",
         "pools": in_each_rank(

@@ -18,8 +18,8 @@ __getattr__ = offer(
         "dropout": "AlphaDropout Dropout FeatureAlphaDropout " + in_each_rank("Dropout"),
         "lazy": "LazyLinear " + in_each_rank("LazyBatchNorm", "LazyConv", "LazyConvTranspose"),
         "linear": "Bilinear Flatten Identity Linear Unflatten",
-        "loss": """BCELoss BCEWithLogitsLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss
-            HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MSELoss MarginRankingLoss
+        "loss": """BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss
+            GaussianNLLLoss HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MSELoss MarginRankingLoss
             MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss
             SoftMarginLoss TripletMarginLoss TripletMarginWithDistanceLoss""",
         "module": "Module",

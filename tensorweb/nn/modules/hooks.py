@@ -23,9 +23,9 @@ class _Entry(NamedTuple):
 class Hooked:
     def __init__(self) -> None:
         # All stages share one collection, so that a call without hooks makes one test.
-        self.__dict__["_hooks"] = {}
+        self.__dict__["_module_hooks"] = {}
 
-    _hooks: dict[int, Any]
+    _module_hooks: dict[int, Any]
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(
@@ -35,18 +35,15 @@ class Hooked:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks:
-            return self._call_with_hooks(args, kwargs)
+        if self._module_hooks:
+            return _call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
-
-    def _add_hook(self, entry: Any, prepend: bool) -> RemovableHandle:
-        return RemovableHandle(self._hooks, entry, prepend)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
-        return self._add_hook(_Entry("input", hook, with_kwargs), prepend)
+        return RemovableHandle(self._module_hooks, _Entry("input", hook, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -57,42 +54,49 @@ class Hooked:
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call `hook(module, args, output)` after `forward`. It may return another output."""
-        return self._add_hook(_Entry("output", hook, with_kwargs, always_call), prepend)
+        return RemovableHandle(
+            self._module_hooks, _Entry("output", hook, with_kwargs, always_call), prepend
+        )
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` in backward. It may return other gradients."""
-        return self._add_hook(_Entry("grad_output", hook), prepend)
+        return RemovableHandle(self._module_hooks, _Entry("grad_output", hook), prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)`. It may return another `grad_input`."""
-        return self._add_hook(_Entry("grad_input", hook), prepend)
+        return RemovableHandle(self._module_hooks, _Entry("grad_input", hook), prepend)
 
-    def _entries(self, stage: str) -> list[_Entry]:
-        return [entry for entry in self._hooks.values() if entry.stage == stage]
+    # Tutorials on saliency maps still use this older name.
+    register_backward_hook = register_full_backward_hook
 
-    def _call_with_hooks(self, args: Any, kwargs: dict[str, Any]) -> Any:
-        def after(entry: _Entry, output: Any) -> Any:
-            result = entry.hook(self, args, *[kwargs] * entry.with_kwargs, output)
-            return output if result is None else result
 
-        watch = _BackwardWatch(self, self._entries("grad_output"), self._entries("grad_input"))
-        try:
-            for entry in self._entries("input"):
-                result = entry.hook(self, args, *[kwargs] * entry.with_kwargs)
-                if result is not None and entry.with_kwargs:
-                    args, kwargs = result
-                elif result is not None:
-                    args = result if isinstance(result, tuple) else (result,)
-            args = watch.inputs(args)
-            output = self.forward(*args, **kwargs)
-        except Exception:
-            for entry in self._entries("output"):
-                if entry.always_call:
-                    after(entry, None)
-            raise
-        for entry in self._entries("output"):
-            output = after(entry, output)
-        return watch.outputs(output)
+def _entries(module: Hooked, stage: str) -> list[_Entry]:
+    return [entry for entry in module._module_hooks.values() if entry.stage == stage]
+
+
+def _call_with_hooks(module: Hooked, args: Any, kwargs: dict[str, Any]) -> Any:
+    def after(entry: _Entry, output: Any) -> Any:
+        result = entry.hook(module, args, *[kwargs] * entry.with_kwargs, output)
+        return output if result is None else result
+
+    watch = _BackwardWatch(module, _entries(module, "grad_output"), _entries(module, "grad_input"))
+    try:
+        for entry in _entries(module, "input"):
+            result = entry.hook(module, args, *[kwargs] * entry.with_kwargs)
+            if result is not None and entry.with_kwargs:
+                args, kwargs = result
+            elif result is not None:
+                args = result if isinstance(result, tuple) else (result,)
+        args = watch.inputs(args)
+        output = module.forward(*args, **kwargs)
+    except Exception:
+        for entry in _entries(module, "output"):
+            if entry.always_call:
+                after(entry, None)
+        raise
+    for entry in _entries(module, "output"):
+        output = after(entry, output)
+    return watch.outputs(output)
 
 
 class _BackwardWatch:

@@ -7,6 +7,7 @@ from typing import Any
 from tensorweb.nn.modules import batchnorm, conv
 from tensorweb.nn.modules.linear import Linear
 from tensorweb.nn.modules.module import Module
+from tensorweb.nn.modules.state import own_state
 from tensorweb.nn.parameter import Parameter, UninitializedBuffer, UninitializedParameter, is_lazy
 from tensorweb.tensor import Tensor
 
@@ -18,7 +19,7 @@ class _Lazy(Module):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(0, *args, **options)  # type: ignore[call-arg]
-        for name, tensor in self._own_state().items():
+        for name, tensor in own_state(self).items():
             if tensor.dtype.is_floating_point:
                 kind = (
                     UninitializedParameter if isinstance(tensor, Parameter) else UninitializedBuffer
@@ -32,12 +33,12 @@ class _Lazy(Module):
         raise NotImplementedError
 
     def has_uninitialized_params(self) -> bool:
-        return any(map(is_lazy, self._own_state().values()))
+        return any(map(is_lazy, own_state(self).values()))
 
     def initialize_parameters(self, input: Tensor) -> None:
         setattr(self, self._size_name, self._size_of(input))
         if self.has_uninitialized_params():  # a state dict may have filled them
-            for name, tensor in self._own_state().items():
+            for name, tensor in own_state(self).items():
                 if is_lazy(tensor):
                     tensor.materialize(self._shape_of(name))
             self.reset_parameters()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorweb.nn.functional import classification, margins, regression
+from tensorweb.nn.functional import alignment, classification, margins, regression
 from tensorweb.nn.modules.stateless import Stateless
 
 
@@ -56,6 +56,9 @@ class BCEWithLogitsLoss(
 class MultiLabelSoftMarginLoss(
     _Loss, function=classification.multilabel_soft_margin_loss, inputs=2
 ): ...
+
+
+class CTCLoss(_Loss, function=alignment.ctc_loss, inputs=4): ...
 
 
 class MarginRankingLoss(_Loss, function=margins.margin_ranking_loss, inputs=3): ...

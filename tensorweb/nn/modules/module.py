@@ -9,7 +9,7 @@ from typing import Any, Self
 from tensorweb.autograd.mode import no_grad
 from tensorweb.core import dtypes
 from tensorweb.nn.modules.hooks import Hooked
-from tensorweb.nn.modules.state import IncompatibleKeys, load_state
+from tensorweb.nn.modules.state import IncompatibleKeys, load_state, own_state
 from tensorweb.nn.parameter import Buffer, Parameter, is_lazy
 from tensorweb.ops.conversion import parse_target, preserve_format
 from tensorweb.tensor import Tensor
@@ -50,19 +50,19 @@ class Module(Hooked):
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
         if isinstance(value, (Parameter, Buffer, Module)):
-            self._check_initialized()
+            _check_initialized(self)
             if isinstance(value, Buffer):
-                self._forget(name, but="_buffers")
+                _forget(self, name, but="_buffers")
                 self.register_buffer(name, value, value.persistent)
             elif isinstance(value, Parameter) or name in self._parameters:
                 _check_kind(name, value, Parameter)
-                self._forget(name, but="_parameters")
+                _forget(self, name, but="_parameters")
                 self.register_parameter(name, value)
             else:
-                self._forget(name, but="_modules")
+                _forget(self, name, but="_modules")
                 self._modules[name] = value
             return
-        if "_modules" in own:
+        if "_modules" in own and _has_member(self, name):
             for group, kind in zip(_GROUPS, (Parameter, Tensor, Module)):
                 if name in own[group]:
                     _check_kind(name, value, kind)
@@ -71,8 +71,8 @@ class Module(Hooked):
         object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        if any(name in self.__dict__[group] for group in _GROUPS):
-            self._forget(name)
+        if _has_member(self, name):
+            _forget(self, name)
         else:
             object.__delattr__(self, name)
 
@@ -80,41 +80,17 @@ class Module(Hooked):
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return sorted(name for name in names if not name[0].isdigit())
 
-    def _check_initialized(self) -> None:
-        if "_modules" not in self.__dict__:
-            raise AttributeError(
-                "cannot assign parameters, buffers or modules before Module.__init__() call"
-            )
-
-    def _forget(self, name: str, but: str = "") -> None:
-        self.__dict__.pop(name, None)
-        self._non_persistent_buffers_set.discard(name)
-        for group in _GROUPS:
-            if group != but:
-                self.__dict__[group].pop(name, None)
-
-    def _register(self, group: str, name: str, value: Any, kind: type) -> None:
-        self._check_initialized()
-        if not isinstance(name, str):
-            raise TypeError(f"a name should be a string, not {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f'a name can\'t be empty or contain ".", but got "{name}"')
-        if name not in self.__dict__[group] and hasattr(self, name):
-            raise KeyError(f"attribute '{name}' already exists")
-        _check_kind(name, value, kind)
-        self.__dict__[group][name] = value
-
     def register_parameter(self, name: str, param: Any) -> None:
-        self._register("_parameters", name, param, Parameter)
+        _register(self, "_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that moves with the module. If `persistent`, it is in the state dict."""
-        self._register("_buffers", name, tensor, Tensor)
+        _register(self, "_buffers", name, tensor, Tensor)
         transient = self._non_persistent_buffers_set
         (transient.discard if persistent else transient.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register("_modules", name, module, Module)
+        _register(self, "_modules", name, module, Module)
 
     register_module = add_module
 
@@ -130,18 +106,11 @@ class Module(Hooked):
         path, _, name = target.rpartition(".")
         self.get_submodule(path).add_module(name, module)
 
-    def _member(self, group: str, target: str) -> Any:
-        path, _, name = target.rpartition(".")
-        members = self.get_submodule(path).__dict__[group]
-        if name not in members:
-            raise AttributeError(f"`{target}` is not among the module's {group[1:]}")
-        return members[name]
-
     def get_parameter(self, target: str) -> Parameter:
-        return self._member("_parameters", target)
+        return _member(self, "_parameters", target)
 
     def get_buffer(self, target: str) -> Tensor:
-        return self._member("_buffers", target)
+        return _member(self, "_buffers", target)
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -160,17 +129,8 @@ class Module(Hooked):
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
 
-    def _named(self, group: str, prefix: str, recurse: bool, distinct: bool) -> Iterator[Any]:
-        seen = set()
-        owners = self.named_modules(None, prefix, distinct) if recurse else [(prefix, self)]
-        for path, owner in owners:
-            for name, member in owner.__dict__[group].items():
-                if member is not None and not (distinct and id(member) in seen):
-                    seen.add(id(member))
-                    yield _joined(path, name), member
-
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return self._named("_modules", "", False, True)
+        return _named(self, "_modules", "", False, True)
 
     def children(self) -> Iterator[Module]:
         return (module for _, module in self.named_children())
@@ -178,7 +138,7 @@ class Module(Hooked):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
+        return _named(self, "_parameters", prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -186,7 +146,7 @@ class Module(Hooked):
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
+        return _named(self, "_buffers", prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
@@ -275,21 +235,12 @@ class Module(Hooked):
     def double(self) -> Self:
         return self.to(dtypes.float64)
 
-    def _own_state(self) -> dict[str, Tensor]:
-        """The tensors of this module itself that belong in a state dict."""
-        members = self._parameters | self._buffers
-        return {
-            name: tensor
-            for name, tensor in members.items()
-            if tensor is not None and name not in self._non_persistent_buffers_set
-        }
-
     def state_dict(
         self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by their dotted names. They share their memory."""
         state = OrderedDict() if destination is None else destination
-        for name, tensor in self._own_state().items():
+        for name, tensor in own_state(self).items():
             state[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         for name, child in self._modules.items():
             if child is not None:
@@ -301,6 +252,10 @@ class Module(Hooked):
     ) -> IncompatibleKeys:
         """Copy in the tensors of a state dict. If it does not fit, nothing changes."""
         return load_state(self, state_dict, strict, assign)
+
+    def share_memory(self) -> Self:
+        """There is only one process, so its memory is shared already."""
+        return self
 
     def _get_name(self) -> str:
         return self.__class__.__name__
@@ -317,6 +272,61 @@ class Module(Hooked):
             return f"{self._get_name()}({extra})"
         body = "\n".join([extra, *children] if extra else children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _check_initialized(module: Module) -> None:
+    if "_modules" not in module.__dict__:
+        raise AttributeError(
+            "cannot assign parameters, buffers or modules before Module.__init__() call"
+        )
+
+
+def _has_member(module: Module, name: str) -> bool:
+    return name in module._parameters or name in module._buffers or name in module._modules
+
+
+def _class_has(module: Module, name: str) -> bool:
+    """A property may bear the name of a member that it reads, and fails until that is there."""
+    return hasattr(type(module), name) and hasattr(module, name)
+
+
+def _forget(module: Module, name: str, but: str = "") -> None:
+    module.__dict__.pop(name, None)
+    module._non_persistent_buffers_set.discard(name)
+    for group in _GROUPS:
+        if group != but:
+            module.__dict__[group].pop(name, None)
+
+
+def _register(module: Module, group: str, name: str, value: Any, kind: type) -> None:
+    _check_initialized(module)
+    if not isinstance(name, str):
+        raise TypeError(f"a name should be a string, not {type(name).__name__}")
+    if not name or "." in name:
+        raise KeyError(f'a name can\'t be empty or contain ".", but got "{name}"')
+    taken = name in module.__dict__ or _has_member(module, name) or _class_has(module, name)
+    if taken and name not in module.__dict__[group]:
+        raise KeyError(f"attribute '{name}' already exists")
+    _check_kind(name, value, kind)
+    module.__dict__[group][name] = value
+
+
+def _member(module: Module, group: str, target: str) -> Any:
+    path, _, name = target.rpartition(".")
+    members = module.get_submodule(path).__dict__[group]
+    if name not in members:
+        raise AttributeError(f"`{target}` is not among the module's {group[1:]}")
+    return members[name]
+
+
+def _named(module: Module, group: str, prefix: str, recurse: bool, distinct: bool) -> Iterator[Any]:
+    seen = set()
+    owners = module.named_modules(None, prefix, distinct) if recurse else [(prefix, module)]
+    for path, owner in owners:
+        for name, member in owner.__dict__[group].items():
+            if member is not None and not (distinct and id(member) in seen):
+                seen.add(id(member))
+                yield _joined(path, name), member
 
 
 def _joined(path: str, name: str) -> str:

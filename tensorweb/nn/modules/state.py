@@ -23,6 +23,15 @@ class IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
 
 
+def own_state(module: Any) -> dict[str, Tensor]:
+    """The tensors of a module itself that belong in a state dict."""
+    return {
+        name: tensor
+        for name, tensor in (module._parameters | module._buffers).items()
+        if tensor is not None and name not in module._non_persistent_buffers_set
+    }
+
+
 @no_grad()
 def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
@@ -30,7 +39,7 @@ def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) 
     places = {
         f"{path}.{name}" if path else name: (module, name, tensor)
         for path, module in root.named_modules(remove_duplicate=False)
-        for name, tensor in module._own_state().items()
+        for name, tensor in own_state(module).items()
     }
     keys = IncompatibleKeys(
         [key for key, place in places.items() if key not in state and place[1] != _OPTIONAL],

@@ -43,12 +43,12 @@ class _Recompute:
 
     @classmethod
     def remove(cls, module: Module, name: str) -> Module:
-        for key, (_, hook, *_) in module._hooks.items():
+        for key, (_, hook, *_) in module._module_hooks.items():
             if isinstance(hook, cls) and hook.name == name:
                 setattr(module, name, Parameter(hook.weight(module, False)))
                 for suffix in cls.suffixes:
                     delattr(module, name + suffix)
-                del module._hooks[key]
+                del module._module_hooks[key]
                 return module
         raise ValueError(f"'{name}' of {type(module).__name__} is not normalised in this way")
 
