@@ -2,6 +2,7 @@
 // starts workers. It is also each worker's script. All scheduling is in the generated modules.
 
 const WORKER_NAME = "tensorweb-wasm";
+const WORKER_PATIENCE_MS = 30_000;
 
 /**
  * One thread's table of kernels, and its instance of the scheduler.
@@ -121,6 +122,7 @@ function createEngine(mostPages) {
         worker.postMessage({ memory, schedulerModule, number: workers.push(worker) });
         starts.push(
           new Promise((resolve, reject) => {
+            setTimeout(() => reject(new Error(`${url} gave no answer`)), WORKER_PATIENCE_MS);
             worker.onmessage = resolve;
             worker.onerror = (event) => reject(new Error(event.message ?? `${url} did not load`));
           }),

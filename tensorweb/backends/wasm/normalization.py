@@ -72,7 +72,7 @@ class _Span:
 
         def reader(cursors: list[Cursor]) -> Reader:
             compute = self._reader(formula, cursors[0])
-            cursors += [saved] * save
+            cursors += [saved] * save  # so that the loop moves it on with the others
 
             def read(group: Sequence[Four]) -> list[State]:
                 states = [(lanes,) for (lanes,) in compute.together(group)]
