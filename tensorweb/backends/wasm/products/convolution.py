@@ -53,17 +53,34 @@ def _plan_pointwise(
     return plan_matmul(kernels.Matmul(tail), (output,), (left, right, *further))
 
 
+def _plan_filter(
+    window: Window, tail: Expr, results: Layouts, image: Layout, weights: Layout
+) -> Recipe | None:
+    """Filters on a signal, or on each colour of a picture: too few channels to fill a vector."""
+    counts, (groups, _, channels, *_) = results[0].shape[2:], weights.shape
+    if channels > 1 or results[0].shape[1] >= 4 or window.stride[-1] > 1:
+        return None
+    source = images.padded(
+        image, window.padding, images.extent_of(window, counts), channels_last=False
+    )
+    shape, still = (*results[0].shape, *window.size), (0,) * len(counts)
+    windows = images.windows_of(source.layout, window, counts).broadcast(shape)
+    filter_step = weights.strides[0 if groups > 1 else 1]
+    taps = weights.restrided(shape, (0, filter_step, *still, *weights.strides[3:]))
+    output, *further = [
+        each.restrided(each.shape + (1,) * len(counts), each.strides + still) for each in results
+    ]
+    factors = [source.seen_as(windows), staging.as_given(taps)]
+    return staging.summed_product(range(image.rank, len(shape)), tail, output, factors, further)
+
+
 def _plan_product(
     window: Window, tail: Expr, results: Layouts, image: Layout, weights: Layout
 ) -> Recipe:
     groups, counts = weights.shape[0], results[0].shape[2:]
     spatial = range(3, 3 + len(counts))
     source = images.padded(
-        image,
-        window.padding,
-        images.extent_of(window, counts),
-        images.channels_last(image.rank),
-        must_order=not images.is_channels_last(image),
+        image, window.padding, images.extent_of(window, counts), channels_last=True
     )
     windows = grouped(images.windows_of(source.layout, window, counts), 1, groups)
     left = source.seen_as(windows.permuted([1, 0, *range(3, windows.rank), 2]))
@@ -77,7 +94,8 @@ def _plan_grouped(kernel: GroupedConvolution, outputs: Layouts, inputs: Layouts)
     """Each method gets the window, the tail, the arrays that the tail touches, and the factors."""
     task = kernel.window, kernel.tail, outputs + inputs[2:], inputs[0], inputs[1]
     return (
-        plan_depthwise(*task)
+        _plan_filter(*task)
+        or plan_depthwise(*task)
         or plan_winograd(*task)
         or _plan_pointwise(*task)
         or _plan_product(*task)

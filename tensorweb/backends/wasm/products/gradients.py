@@ -16,7 +16,6 @@ from tensorweb.backends.wasm.products.convolution import GroupedConvolution
 from tensorweb.backends.wasm.products.images import grouped
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array, view_of
-from tensorweb.formula.expression import operand, widen
 
 
 class _Phase(NamedTuple):
@@ -90,28 +89,34 @@ def _plan_input_gradient(
     return Recipe(steps)
 
 
+def _plan_depthwise_gradient(
+    kernel: kernels.ConvolutionWeightGradient, results: Layouts, gradient: Layout, image: Layout
+) -> Recipe:
+    """A reduction, since each channel's product would have one column."""
+    window, counts, across_channels = kernel.window, gradient.shape[2:], kernel.groups >= 8
+    source = images.padded(image, window.padding, images.extent_of(window, counts), across_channels)
+    windows = images.windows_of(source.layout, window, counts)
+    turned = (images.with_adjacent_channels if across_channels else staging.as_given)(gradient)
+    repeated = turned.layout.restrided(windows.shape, turned.layout.strides + (0,) * len(counts))
+    factors = [turned.seen_as(repeated), source.seen_as(windows)]
+    shape = (1, kernel.groups, *[1] * len(counts), *window.size)
+    output, *further = filter(None, [each.reshaped(shape) for each in results])
+    return staging.summed_product(
+        [0, *range(2, gradient.rank)], kernel.tail, output, factors, further
+    )
+
+
 @planner(kernels.ConvolutionWeightGradient)
 def _plan_weight_gradient(
     kernel: kernels.ConvolutionWeightGradient, outputs: Layouts, inputs: Layouts
 ) -> Recipe:
     (output,), (gradient, image, *further) = outputs, inputs
     window, groups, counts = kernel.window, kernel.groups, gradient.shape[2:]
-    is_depthwise = groups == gradient.shape[1] == image.shape[1] > 1
-    # A product's depth runs along the image's rows, and a reduction follows the gradient.
-    order = gradient.order if is_depthwise else range(image.rank)
-    source = images.padded(image, window.padding, images.extent_of(window, counts), order, False)
+    if groups == gradient.shape[1] == image.shape[1] > 1:
+        return _plan_depthwise_gradient(kernel, outputs + inputs[2:], gradient, image)
+    rank, extent = len(counts), images.extent_of(window, counts)
+    source = images.padded(image, window.padding, extent, channels_last=False)
     windows = images.windows_of(source.layout, window, counts)
-    rank = len(counts)
-
-    if is_depthwise:  # each product would have one column
-        repeated = gradient.restrided(windows.shape, gradient.strides + (0,) * rank)
-        product = widen(operand(0, gradient.dtype)) * operand(1, windows.dtype)
-        reduce = kernels.Reduce("sum", (0, *range(2, 2 + rank)), 2, product, kernel.tail)
-        shape = (1, groups, *[1] * rank, *window.size)
-        output, *further = filter(None, [each.reshaped(shape) for each in (output, *further)])
-        factors = [staging.as_given(repeated), source.seen_as(windows)]
-        return staging.recipe(reduce, output, factors, further)
-
     pixels, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
     left = source.seen_as(grouped(windows, 1, groups).permuted([1, 2, *taps, 0, *pixels]))
     right = staging.packed(grouped(gradient, 1, groups).permuted([1, 0, *pixels, 2]), batch_rank=1)

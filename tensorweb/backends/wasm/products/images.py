@@ -11,7 +11,7 @@ from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
 
 
-def channels_last(rank: int) -> Shape:
+def _channels_last(rank: int) -> Shape:
     return (0, *range(2, rank), 1)
 
 
@@ -39,7 +39,7 @@ def with_adjacent_channels(image: Layout) -> Staged:
     """An image in a compute dtype, whose channels fill a vector with one load."""
     if image.dtype is image.dtype.compute and is_channels_last(image):
         return staging.as_given(image)
-    return staging.copied(image, channels_last(image.rank))
+    return staging.copied(image, _channels_last(image.rank))
 
 
 def extent_of(window: Window, counts: Sequence[int]) -> Shape:
@@ -48,12 +48,10 @@ def extent_of(window: Window, counts: Sequence[int]) -> Shape:
     return tuple([(count - 1) * step + (size - 1) * gap + 1 for count, size, step, gap in axes])
 
 
-def padded(
-    image: Layout, before: Sequence[int], extent: Shape, order: Sequence[int], must_order: bool
-) -> Staged:
+def padded(image: Layout, before: Sequence[int], extent: Shape, channels_last: bool) -> Staged:
     """An image in a compute dtype, with zeros around it. Negative padding cuts it short.
 
-    A copy has its axes in `order`. One is made only for a reason, such as `must_order`.
+    Unless its channels must be last, it is contiguous if it has to be copied at all.
     """
     skipped = [max(-count, 0) for count in before]
     axes = zip(image.shape[2:], before, extent)
@@ -61,8 +59,9 @@ def padded(
     source = image.restrided((*image.shape[:2], *kept), image.strides)
     source_shift = sum(map(int.__mul__, skipped, image.strides[2:]))
     is_whole = tuple(kept) == extent
-    if is_whole and image.dtype is image.dtype.compute and not must_order:
+    if is_whole and image.dtype is image.dtype.compute and is_channels_last(image) >= channels_last:
         return staging.as_given(source, source_shift)
+    order = _channels_last(image.rank) if channels_last else None
     target = staging.widened(image, (*image.shape[:2], *extent), order)
     shift = sum(max(count, 0) * step for count, step in zip(before, target.strides[2:]))
     inside = Part(target.restrided(source.shape, target.strides), shift, source, source_shift)

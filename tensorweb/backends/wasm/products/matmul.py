@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
@@ -25,7 +26,9 @@ from tensorweb.formula.expression import Expr
 _FEW_ROWS = 2
 _FEW_ROWS_OF_DOTS = 4
 _FEW_COLUMNS = 32  # too few to repay turning a transposed left factor
-_TINY = 1 << 16  # multiplications that take less time than a second launch
+_TINY = 1 << 17  # multiplications that take less time than a second launch
+_DOT_OVERHEAD = 40  # starting and finishing a dot product, counted in multiplications
+_MINUTE, _MANY = 64, 64  # multiplications in a product, and products, to go across the batch
 _CACHED = 1 << 14  # elements of a right factor that are read in place as quickly as packed
 
 
@@ -36,7 +39,7 @@ def _runs_along_rows(layout: Layout) -> bool:
 def _direct_method(left: Layout, right: Layout) -> str | None:
     """How to multiply in one launch, or None where packing may pay."""
     rows, (depth, columns) = left.shape[-2], right.shape[-2:]
-    tiny = left.size * columns <= _TINY
+    tiny = left.size // depth * columns * (depth + _DOT_OVERHEAD) <= _TINY
     if right.strides[-1] != 1 or columns == 1:
         return DOTS if tiny or rows <= _FEW_ROWS_OF_DOTS else None
     if rows <= _FEW_ROWS or (tiny and not _is_wide(left, right)):
@@ -90,11 +93,31 @@ class _Arrangement(NamedTuple):
         return staging.recipe(self.product(method, tail), self.output, factors, self.further)
 
 
+def _plan_across_batch(tail: Expr, given: _Arrangement) -> Recipe:
+    """Many minute products as a reduction, in which vectors can run along the batch."""
+    output, *further = [
+        each.restrided((*each.shape, 1), (*each.strides, 0))
+        for each in (given.output, *given.further)
+    ]
+    shape, left, right = (
+        (*output.shape[:-1], given.left.shape[-1]),
+        given.left.strides,
+        given.right.strides,
+    )
+    factors = [
+        staging.as_given(given.left.restrided(shape, (*left[:-1], 0, left[-1]))),
+        staging.as_given(given.right.restrided(shape, (*right[:-2], 0, right[-1], right[-2]))),
+    ]
+    return staging.summed_product([output.rank - 1], tail, output, factors, further)
+
+
 @planner(kernels.Matmul)
 def plan_matmul(kernel: kernels.Matmul, outputs: Layouts, inputs: Layouts) -> Launch | Recipe:
     given = _Arrangement(outputs[0], inputs[0], inputs[1], inputs[2:], swapped=False)
     turned = given.turned()
     rows, columns = outputs[0].shape[-2:]
+    if given.left.shape[-1] * rows * columns <= _MINUTE and prod(outputs[0].shape[:-2]) >= _MANY:
+        return _plan_across_batch(kernel.tail, given)
     is_narrow = columns <= _FEW_ROWS_OF_DOTS and columns < rows
     first = turned if is_narrow or not (rows == 1 or _runs_along_rows(given.output)) else given
     if method := _direct_method(first.left, first.right):

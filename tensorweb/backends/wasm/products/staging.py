@@ -5,7 +5,7 @@ Each function plans its copy once, and gives a `Staged` that a recipe calls with
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
@@ -15,7 +15,7 @@ from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import dense_strides
 from tensorweb.core.storage import Array, view_of
-from tensorweb.formula.expression import cast, operand
+from tensorweb.formula.expression import Expr, cast, operand
 
 
 class Staged(NamedTuple):
@@ -50,6 +50,20 @@ def recipe(
         dispatch.launch(plan, output, *staged, *operands[len(main) :])
 
     return Recipe(steps)
+
+
+def summed_product(
+    axes: Iterable[int],
+    tail: Expr,
+    output: Layout,
+    main: Sequence[Staged],
+    further: Sequence[Layout],
+) -> Recipe:
+    """A product of two factors of one shape as a Reduce, for shapes that would not fill a tile."""
+    first, second = (operand(number, each.layout.dtype) for number, each in enumerate(main))
+    return recipe(
+        kernels.Reduce("sum", tuple(axes), 2, first * second, tail), output, main, further
+    )
 
 
 def widened(layout: Layout, shape: Sequence[int], order: Sequence[int] | None = None) -> Layout:

@@ -27,7 +27,7 @@ class Tail(NamedTuple):
     arity: int
     dtypes: tuple[DType, ...]
     modes: tuple[str, ...]
-    crossed: bool  # vectors run down the block's columns, because the output does
+    crossed: bool  # vectors run down the block's columns, mostly because the output does
 
     def arrays(self, k: KernelBuilder) -> list[Value]:
         return [k.array(0), *(k.array(self.arity + n) for n in tail_operands(self.formula))]
@@ -60,7 +60,10 @@ def plan_tail(
 
     The axes say how each of the `tail_layouts` steps along the block's rows and columns.
     """
-    crossed = rows.size > 1 and (columns.size == 1 or abs(rows.steps[0]) < abs(columns.steps[0]))
+    if min(rows.size, columns.size) < 4:  # a side that cannot fill a vector
+        crossed = rows.size > columns.size
+    else:
+        crossed = abs(rows.steps[0]) < abs(columns.steps[0])
     down, across = (pitch, *rows.steps), (block.itemsize, *columns.steps)
     line_steps, steps = (across, down) if crossed else (down, across)
     dtypes = (block, *[layout.dtype for layout in layouts])
