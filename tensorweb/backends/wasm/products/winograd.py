@@ -39,6 +39,7 @@ _POINTS = _PATCH * _PATCH
 
 _LEAST_CHANNELS, _LEAST_COLUMNS = 16, 8  # with fewer, the transforms cost more than they save
 _MOST_CHANNELS = 1024
+_MOST_FILTERS = 1 << 19  # each is kept at four times its size
 _LEAST_PATCHES = 4
 _MOST_PATCHES = 30  # in a block
 _COLUMNS = 32  # output channels that are transformed together
@@ -251,7 +252,7 @@ def plan_winograd(
         or groups > 1
         or image.dtype.compute is not float32
         or not _LEAST_CHANNELS <= channels <= _MOST_CHANNELS
-        or columns < _LEAST_COLUMNS
+        or not _LEAST_COLUMNS <= columns <= _MOST_FILTERS // channels
     ):
         return None
     batch, _, height, width = output.shape
