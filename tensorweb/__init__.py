@@ -76,6 +76,8 @@ _LAZY: dict[str, str] = {
     "safetensors": "serialization.safetensors",
     "special": "special",
     "fft": "fft",
+    "func": "func",
+    "vmap": "func:vmap",
     "linalg": "linalg",
     "sparse": "sparse",
     "sparse_coo_tensor": "sparse:sparse_coo_tensor",

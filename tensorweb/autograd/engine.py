@@ -107,8 +107,7 @@ def _seeds(outputs: Tensors, grads: Tensors) -> list[tuple[Edge, Tensor]]:
     return seeds
 
 
-def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
-    """The nodes under the roots that must run for a gradient to reach a wanted edge."""
+def _nodes_under(roots: list[Edge]) -> set[Node]:
     nodes: set[Node] = set()
     stack = list(roots)
     while stack:
@@ -116,8 +115,20 @@ def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
         if type(edge) is tuple and edge[0] not in nodes:
             nodes.add(edge[0])
             stack.extend(edge[0].edges)
+    return nodes
+
+
+def reaches_beyond(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> bool:
+    """Whether the outputs depend on any other leaf that requires a gradient."""
+    roots, known = [output._edge() for output in outputs], set(leaves)
+    edges = [*roots, *(edge for node in _nodes_under(roots) for edge in node.edges)]
+    return any(isinstance(edge, Array) and edge not in known for edge in edges)
+
+
+def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
+    """The nodes under the roots that must run for a gradient to reach a wanted edge."""
     useful: set[Node] = set()
-    for node in sorted(nodes, key=lambda node: node.sequence):
+    for node in sorted(_nodes_under(roots), key=lambda node: node.sequence):
         if any(e in wanted or (type(e) is tuple and e[0] in useful) for e in node.edges):
             useful.add(node)
     return useful

@@ -26,8 +26,8 @@ def _nested_as(model: Tensors, values: Sequence[Any]) -> Tensors:
     return tuple(values) if isinstance(model, tuple) else values[0]
 
 
-def _pull(
-    outputs: Tensors, inputs: Tensors, vectors: Tensors, create_graph: bool, strict: bool
+def pull(
+    outputs: Tensors, inputs: Tensors, vectors: Tensors, create_graph: bool, strict: bool = False
 ) -> list[Tensor]:
     """`vectors` times the Jacobian, with zeros for what does not depend on an input."""
     seeds = [(y, v) for y, v in zip(outputs, vectors, strict=True) if y.requires_grad]
@@ -38,13 +38,21 @@ def _pull(
     return [x.new_zeros(x.shape) if each is None else each for x, each in zip(inputs, grads)]
 
 
+def push(
+    outputs: Tensors, inputs: Tensors, vectors: Tensors, create_graph: bool, strict: bool = False
+) -> list[Tensor]:
+    """The Jacobian times `vectors`: a pull is linear, so its own gradient is this product."""
+    probes = [y.new_zeros(y.shape, requires_grad=True) for y in outputs]
+    return pull(pull(outputs, inputs, probes, True, strict), probes, vectors, create_graph, strict)
+
+
 def jacobian_blocks(
     output: Tensor, inputs: Tensors, create_graph: bool = False, strict: bool = False
 ) -> list[Tensor]:
     """One output's Jacobian for each input, found a row at a time."""
     blocks = [x.new_zeros(output.numel(), *x.shape) for x in inputs]
     for number, element in enumerate(output.reshape(-1)):
-        for block, row in zip(blocks, _pull([element], inputs, [None], create_graph, strict)):
+        for block, row in zip(blocks, pull([element], inputs, [None], create_graph, strict)):
             block[number] = row
     return [block.view(output.shape + x.shape) for block, x in zip(blocks, inputs)]
 
@@ -67,19 +75,16 @@ class _Evaluation:
         )
 
     def pull(self, outputs: Tensors, vectors: Tensors) -> list[Tensor]:
-        return _pull(outputs, self.inputs, vectors, self.create_graph, self.strict)
+        return pull(outputs, self.inputs, vectors, self.create_graph, self.strict)
 
     def push(self, outputs: Tensors, vectors: Tensors) -> list[Tensor]:
-        """The Jacobian times `vectors`: a pull is linear, so its own gradient is this product."""
-        probes = [y.new_zeros(y.shape, requires_grad=True) for y in outputs]
-        pulled = _pull(outputs, self.inputs, probes, True, self.strict)
-        return _pull(pulled, probes, vectors, self.create_graph, self.strict)
+        return push(outputs, self.inputs, vectors, self.create_graph, self.strict)
 
     def gradient(self) -> list[Tensor]:
         """The differentiable gradient of a function that gives one number."""
         if isinstance(self.result, tuple) or self.result.numel() != 1:
             raise RuntimeError("The function should return a single Tensor with a single element")
-        return _pull(self.outputs, self.inputs, [None], True, self.strict)
+        return pull(self.outputs, self.inputs, [None], True, self.strict)
 
     def blocks(self, output: Tensor) -> list[Tensor]:
         return jacobian_blocks(output, self.inputs, self.create_graph, self.strict)

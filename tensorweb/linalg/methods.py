@@ -40,3 +40,16 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
 
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky_solve(identity_like(input), input, upper)
+
+
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> Any:
+    """The first q singular vectors and values of `A - M`. They are exact, whatever `niter` is."""
+    dense = A.to_dense()
+    return tuple(part[..., : q or 6] for part in svd(dense if M is None else dense - M))
+
+
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> Any:
+    dense = A.to_dense()
+    return svd_lowrank(dense, q, niter, dense.mean(-2, keepdim=True) if center else None)

@@ -8,7 +8,7 @@ from math import ceil, isfinite, log2
 from tensorweb.core import dtypes
 from tensorweb.linalg.host import check_matrix, identity_like
 from tensorweb.linalg.systems import inv
-from tensorweb.ops.joining import cat
+from tensorweb.ops import matrices
 from tensorweb.ops.matmul import matmul
 from tensorweb.tensor import Tensor
 
@@ -38,11 +38,9 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 def vander(x: Tensor, N: int | None = None) -> Tensor:
     x = x if x.ndim else x.view(1)
-    count = x.size(-1) if N is None else N
-    if count < 2:
+    if (x.shape[-1] if N is None else N) < 2:
         raise RuntimeError("N must be greater than 1.")
-    powers = x.unsqueeze(-1).expand(*x.shape, count - 1).cumprod(-1)
-    return cat([powers.new_ones(*x.shape, 1), powers], -1)
+    return matrices.vander(x, N, increasing=True)
 
 
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:

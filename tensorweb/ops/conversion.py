@@ -142,6 +142,15 @@ def reinterpreted(source: Tensor, dtype: DType) -> Tensor:
 
 
 @attach
+def apply_(self: Tensor, callable: Any) -> Tensor:
+    """Replace each element by what a Python function makes of it."""
+    if needs_grad(self):
+        raise RuntimeError("Can't call apply_() on a tensor that requires grad: detach() it first")
+    each = np.vectorize(callable, [self.dtype.numpy])
+    return self.copy_(through_host("apply_", each, self))
+
+
+@attach
 def pin_memory(self: Tensor) -> Tensor:
     """This tensor: no device here reads pinned memory any faster."""
     return self

@@ -7,6 +7,7 @@ places in that view.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import index as as_integer
 from types import EllipsisType, NoneType
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout, layout_of
-from tensorweb.core.shapes import broadcast_shapes
+from tensorweb.core.shapes import Shape, broadcast_shapes
 from tensorweb.ops.creation import tensor
 from tensorweb.ops.masking import nonzero
 from tensorweb.ops.parts import at_index, wrap_index
@@ -114,6 +115,10 @@ def _as_index(item: Any, source: Tensor) -> Any:
     return item if item.ndim else int(item)
 
 
+def _is_plain_index(item: Any) -> bool:
+    return type(item) is Tensor and item._layout.dtype is dtypes.int64 and item._layout.rank > 0
+
+
 def _span(item: Any) -> int:
     """How many axes of the indexed tensor an item of a key covers."""
     if isinstance(item, Tensor):
@@ -123,6 +128,8 @@ def _span(item: Any) -> int:
 
 def _split_key(source: Tensor, key: Key) -> tuple[Tensor, Picks]:
     """The view that the basic items of a key select, and what the others pick from it."""
+    if 0 < len(key) <= source._layout.rank and all(map(_is_plain_index, key)):
+        return source, dict(enumerate(key))
     items = [_as_index(item, source) for item in key]
     spare = max(source.ndim - sum(map(_span, items)), 0)
     basic: list[Any] = []
@@ -150,12 +157,9 @@ def _split_key(source: Tensor, key: Key) -> tuple[Tensor, Picks]:
     return view, picks
 
 
-def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
-    indices: Picks = {}
-    for axis, pick in picks.items():
-        is_mask = pick.dtype is dtypes.bool_
-        indices.update(enumerate(nonzero(pick, as_tuple=True) if is_mask else [pick], axis))
-    shapes = [index._layout.shape for index in indices.values()]
+@lru_cache(maxsize=1024)
+def _arranged(sizes: Shape, axes: Shape, *shapes: Shape) -> tuple[Places, Shape]:
+    """The places that indices of these shapes pick along the axes, and the 1s that follow them."""
     try:
         picked = broadcast_shapes(*shapes)
     except RuntimeError:
@@ -164,13 +168,24 @@ def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
             + ", ".join(str(list(shape)) for shape in shapes)
         ) from None
     # Neighbouring index tensors leave their axes where they are, and others put them first.
-    start = min(indices) if max(indices) - min(indices) < len(indices) else 0
-    others = [axis for axis in range(view.ndim) if axis not in indices]
-    sizes = [view._layout.shape[axis] for axis in others]
+    start = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    others = [axis for axis in range(len(sizes)) if axis not in axes]
+    kept = [sizes[axis] for axis in others]
     along = {axis: at + len(picked) * (at >= start) for at, axis in enumerate(others)}
-    shape = (*sizes[:start], *picked, *sizes[start:])
-    places = Places(shape, tuple(map(along.get, range(view.ndim))), wraps=True)
-    after = (1,) * (len(others) - start)
+    shape = (*kept[:start], *picked, *kept[start:])
+    places = Places(shape, tuple(map(along.get, range(len(sizes)))), wraps=True)
+    return places, (1,) * (len(others) - start)
+
+
+def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
+    indices: Picks = {}
+    for axis, pick in picks.items():
+        if pick._layout.dtype is dtypes.bool_:
+            indices.update(enumerate(nonzero(pick, as_tuple=True), axis))
+        else:
+            indices[axis] = pick
+    shapes = [index._layout.shape for index in indices.values()]
+    places, after = _arranged(view._layout.shape, tuple(indices), *shapes)
     return places, [i.view(i._layout.shape + after) if after else i for i in indices.values()]
 
 

@@ -17,9 +17,9 @@ from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
 from tensorweb.ops.axes import atleast_1d, atleast_2d, atleast_3d, meshgrid
 from tensorweb.ops.conversion import channels_last, channels_last_3d, contiguous_format
 from tensorweb.ops.launch import compute, seen_as, together
-from tensorweb.ops.parts import in_range, narrow
+from tensorweb.ops.parts import in_range, narrow, select
 from tensorweb.ops.registry import attach, publish
-from tensorweb.ops.views import reshape, unsqueeze
+from tensorweb.ops.views import reshape, unsqueezed
 from tensorweb.tensor import Tensor, new
 
 
@@ -73,9 +73,10 @@ def _checked(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return tensors
 
 
-def _join(title: str, tensors: Sequence[Tensor], dim: int) -> Tensor:
+def _join(title: str, tensors: Sequence[Tensor], dim: int, new_axis: bool = False) -> Tensor:
     pieces = together(*tensors)
-    whole, axis, copies = _plan_join(dim, *[piece._layout for piece in pieces])
+    layouts = [unsqueezed(x._layout, dim) if new_axis else x._layout for x in pieces]
+    whole, axis, copies = _plan_join(dim, *layouts)
     result = new(whole)
     for number, plan, start in copies:
         target = seen_as(result, plan.outputs[0], start * whole.strides[axis])
@@ -84,7 +85,9 @@ def _join(title: str, tensors: Sequence[Tensor], dim: int) -> Tensor:
     def backward(grads: list[Tensor], needed: list[bool]) -> list[Tensor | None]:
         parts: list[Tensor | None] = [None] * len(needed)
         for number, plan, start in copies:
-            if needed[number]:
+            if needed[number] and new_axis:
+                parts[number] = select(grads[0], axis, start)
+            elif needed[number]:
                 parts[number] = narrow(grads[0], axis, start, plan.inputs[0].shape[axis])
         return parts
 
@@ -106,8 +109,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
                 f"stack expects each tensor to be equal size, but got {list(shape)} at entry 0 "
                 f"and {list(tensor.shape)} at entry {number}"
             )
-    pieces = [unsqueeze(tensor, dim) for tensor in tensors]
-    return _join("StackBackward0", pieces, dim).contiguous()
+    return _join("StackBackward0", tensors, dim, new_axis=True).contiguous()
 
 
 @publish(method=False)

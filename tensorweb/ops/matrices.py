@@ -106,6 +106,16 @@ def trace(input: Tensor) -> Tensor:
 
 
 @publish(method=False)
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The first N powers of each element, in a new last axis."""
+    count = x.size(-1) if N is None else N
+    factors = x.unsqueeze(-1).repeat(*[1] * x.ndim, count)
+    factors[..., :1] = 1
+    powers = factors.cumprod(-1)
+    return powers if increasing else powers.flip(-1)
+
+
+@publish(method=False)
 def block_diag(*tensors: Tensor) -> Tensor:
     if not tensors:
         return zeros(1, 0)

@@ -17,6 +17,7 @@ publish_lazily("ops.einsum", "einsum", method=False)
 publish_lazily("linalg", "det", "slogdet", "matrix_power", "matrix_exp")
 publish_lazily("linalg.methods", "inverse", "pinverse", "logdet", "svd", "cholesky_solve")
 publish_lazily("linalg.methods", "cholesky_inverse")
+publish_lazily("linalg.methods", "pca_lowrank", "svd_lowrank", method=False)
 
 
 def _check_ranks(name: str, *operands: tuple[Tensor, int]) -> None:

@@ -92,6 +92,11 @@ def data_ptr(self: Tensor) -> int:
     return UntypedStorage(self).data_ptr() + self._offset * self.itemsize
 
 
+@attach
+def is_set_to(self: Tensor, tensor: Tensor) -> bool:
+    return data_ptr(self) == data_ptr(tensor) and self._layout is tensor._layout
+
+
 class finfo:
     """The limits of a floating dtype."""
 

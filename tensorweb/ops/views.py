@@ -84,6 +84,8 @@ def as_strided(
         raise RuntimeError(f"as_strided needs a stride of 0 or more for each of {list(size)}")
     whole, part = input._layout, input._layout.restrided(integers([size]), integers([stride]))
     shift = 0 if storage_offset is None else as_integer(storage_offset) - input._offset
+    if input._offset + shift < 0:
+        raise RuntimeError(f"Tensor: invalid storage offset {storage_offset}")
     check_bounds(input._storage, part, input._offset + shift)
 
     def gradient(grad: Tensor) -> Tensor:
@@ -167,7 +169,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 @lru_cache(maxsize=4096)
-def _unsqueezed(layout: Layout, dim: int) -> Layout:
+def unsqueezed(layout: Layout, dim: int) -> Layout:
     axis = wrap_axis(dim, layout.rank + 1)
     shape, strides = list(layout.shape), list(layout.strides)
     strides.insert(axis, shape[axis] * strides[axis] if axis < layout.rank else 1)
@@ -177,7 +179,7 @@ def _unsqueezed(layout: Layout, dim: int) -> Layout:
 
 @publish()
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    return _in_shape("UnsqueezeBackward0", input, _unsqueezed(input._layout, dim))
+    return _in_shape("UnsqueezeBackward0", input, unsqueezed(input._layout, dim))
 
 
 @lru_cache(maxsize=4096)

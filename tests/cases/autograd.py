@@ -149,6 +149,27 @@ def whole_functions(torch, x, y):
     )
 
 
+def transforms(torch, x, rows):
+    func, layer = torch.func, torch.nn.Linear(3, 1)
+    weights = {"weight": x.unsqueeze(0), "bias": x[:1]}
+
+    def loss(weights, row):
+        return func.functional_call(layer, weights, (row,)).tanh().sum()
+
+    each = func.vmap(func.grad(loss), in_dims=(None, 0))(weights, rows)
+    with torch.no_grad():
+        curvature = func.grad(func.grad(torch.sin))(x[0])
+    value, pull = func.vjp(torch.mul, x, rows)
+    return (
+        [*each.values(), curvature, value, pull(rows), layer.weight.is_leaf],
+        func.jacrev(lambda a, b: (a * b).sin(), argnums=(0, 1))(x, rows),
+        func.hessian(lambda a: a.prod())(x),
+        func.jvp(torch.outer, (x, x), (rows[0], rows[1])),
+        func.grad_and_value(lambda a: ((a * a).sum(), a + 1), has_aux=True)(x.detach()),
+        torch.vmap(torch.dot, in_dims=(1, 1))(rows, rows),
+    )
+
+
 def checked(torch, x):
     check, wrong = torch.autograd.gradcheck, lambda a: a * a.detach()
     second = torch.autograd.gradgradcheck(lambda a: a.sin() * a[0], (x,))
@@ -174,5 +195,6 @@ CASES = [
     Case("failure in backward", failure_leaves_all_usable, X),
     Case("anomaly", anomaly, X),
     Case("whole functions", whole_functions, X, X),
+    Case("transforms", transforms, X, floats(2, 3)),
     Case("gradcheck", checked, floats(3, dtype="float64"), devices=["cpu", "wasm"]),
 ]

@@ -79,6 +79,10 @@ CASES = [
         floats(4),
         tolerance=2e-4,
     ),
+    Case("components", lambda torch, a: torch.pca_lowrank(a.detach(), 3)[1], TALL, tolerance=2e-4),
+    Case(
+        "vander", lambda torch, a: (torch.vander(a[0].detach()), torch.linalg.vander(a, N=4)), TALL
+    ),
     Case("norms", lambda torch, a: [torch.linalg.norm(a, p) for p in (None, "nuc", 2, -1)], TALL),
     Case("powers", lambda torch, a: (a.matrix_power(3), a.matrix_exp()), SQUARE, tolerance=2e-4),
     Case("complex arithmetic", arithmetic, X, X),

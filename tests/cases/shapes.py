@@ -43,6 +43,8 @@ CASES = [
     Case("roll", lambda torch, x: (x.roll(5), x.roll((1, -2), (0, 1))), X),
     Case("repeat", lambda torch, x: (x.repeat(2, 1, 3), x.tile(2), x.repeat(0, 1)), X),
     Case("windows", lambda torch, x: (x.unfold(3, 3, 1) ** 2, x.unfold(2, 1, 2)), IMAGE, order=2),
+    Case("view before the storage", lambda torch, x: x.as_strided((0,), (1,), -5), X),
+    Case("view past the storage", lambda torch, x: x.as_strided((2, 2), (11, 1)), X),
     Case("diagonal", lambda torch, x: (x.diagonal(1, 3, 1), x.diagonal(-9)), IMAGE),
     Case("diag", lambda torch, x: (x.diag(-1), x[0].diag(1), x.diag_embed(1, 2, 0), x.trace()), X),
     Case("triangles", lambda torch, x: (x.tril(), x.mT.triu(1), (x > 0).tril(-2)), IMAGE),
