@@ -1,28 +1,21 @@
-// The WebGL2 context, its textures and its shader programs. It runs the commands that
+// The WebGL2 context and the blocks of memory in it. It runs the commands that
 // tensorweb/backends/webgl writes, and knows no operation.
 
 /**
- * @typedef {object} Format  A texture format, by the names of WebGL's constants.
- * @property {"RGBA32F"} internal
- * @property {"RGBA"} channels
- * @property {"FLOAT"} uploaded
- * @property {"FLOAT"} read
- * @property {number} bytes  Of one texel.
+ * @typedef {import("./webgl_textures.js").Extent} Extent
+ * @typedef {import("./webgl_textures.js").Surface} Surface
  *
- * @typedef {{format: Format, width: number, height: number}} Extent
- * @typedef {Extent & {key: string}} Kind  Textures of one kind can stand in for each other.
- * @typedef {{kind: Kind, texture: WebGLTexture, framebuffer: WebGLFramebuffer}} Surface
+ * @typedef {object} Settings
+ * @property {typeof import("./webgl_textures.js").default} TexturePool
+ * @property {typeof import("./webgl_shaders.js").default} ShaderCache
+ * @property {string} vertexSource
+ * @property {number} budget  In bytes.
+ * @property {Extent} status
  *
  * @typedef {object} Block  What a storage's handle stands for. Each write swaps its surface.
- * @property {Kind} kind
+ * @property {Extent} extent
  * @property {Surface | null} surface  None before the first use.
  * @property {number} life  Which life of the context it belongs to.
- *
- * @typedef {object} Shader
- * @property {WebGLProgram | null} program  None once it is evicted or lost.
- * @property {WebGLShader} fragment
- * @property {WebGLUniformLocation | null} [words]  Missing until the link has been waited for.
- * @property {number} used  When it last drew.
  *
  * @typedef {object} Draw  Blocks are given by their numbers in the routine.
  * @property {"draw"} name
@@ -43,36 +36,24 @@
  * @typedef {{getBuffer(): {data: Numbers, release(): void}}} NumpyArray
  */
 
-const MOST_SHADERS = 1024;
-const MOST_IDLE_SURFACES = 1024;
-const MOST_IDLE_BYTES = 512 * 2 ** 20;
-// Asking whether an allocation failed stalls the GPU, so small ones wait for the next read.
-const CHECKED_BYTES = 4 * 2 ** 20;
-
 /** @type {WebGL2RenderingContext} */
 let gl;
-/** @type {{vertexSource: string, budget: number, status: Extent}} */
+/** @type {Settings} */
 let settings;
-/** @type {WebGLShader} */
-let vertexShader;
+/** @type {InstanceType<Settings["TexturePool"]>} */
+let pool;
+/** @type {InstanceType<Settings["ShaderCache"]>} */
+let shaders;
 let life = 0;
 let isReady = false;
-let clock = 0;
 
 /** @type {Block[]} By handle. Handle 0 is the status block, where shaders report faults. */
 const blocks = [];
 /** @type {number[]} */
 const freeHandles = [];
-/** @type {Map<string, Shader>} By source. */
-const shaders = new Map();
-/** @type {Map<string, Surface[]>} By kind. */
-const idleByKind = new Map();
-/** @type {Set<Surface>} Oldest first. */
-const idle = new Set();
-const held = { surfaces: 0, bytes: 0, idleBytes: 0 };
 
-/** An error that Python knows by its name. @param {string} name @param {string} message */
-function failure(name, message) {
+/** An error that Python knows by its name. @param {string} name */
+function failure(name, message = "") {
   return Object.assign(new Error(message), { name });
 }
 
@@ -81,122 +62,56 @@ function begin() {
   if (!gl.getExtension("EXT_color_buffer_float")) {
     throw failure("Missing", "this GPU cannot render to floats (EXT_color_buffer_float)");
   }
-  gl.getExtension("KHR_parallel_shader_compile");
   gl.disable(gl.DITHER);
   gl.pixelStorei(gl.UNPACK_COLORSPACE_CONVERSION_WEBGL, gl.NONE);
-  vertexShader = compile(gl.VERTEX_SHADER, settings.vertexSource);
-  for (const shader of shaders.values()) shader.program = null;
-  for (const collection of [shaders, idle, idleByKind]) collection.clear();
-  Object.assign(held, { surfaces: 0, bytes: 0, idleBytes: 0 });
+  shaders?.abandon();
+  shaders = new settings.ShaderCache(gl, settings.vertexSource);
+  pool = new settings.TexturePool(gl, settings.budget, checkErrors);
   life += 1;
-  blocks[0] = { kind: kindOf(settings.status), surface: null, life };
+  blocks[0] = { extent: settings.status, surface: null, life };
   isReady = true;
 }
 
 function checkContext() {
-  if (gl.isContextLost()) throw failure("Lost", "");
+  if (gl.isContextLost()) throw failure("Lost");
   if (!isReady) begin();
 }
 
-/** Raise what went wrong since the last check. This waits for the GPU. */
+/** Raise what went wrong since the last check. This waits for the GPU's process. */
 function checkErrors() {
   const error = gl.getError();
   checkContext();
-  if (error === gl.OUT_OF_MEMORY) throw failure("Full", `${held.bytes}`);
+  if (error === gl.OUT_OF_MEMORY) {
+    // Some draw did not happen, and there is no telling which, so no value can be trusted.
+    pool.trim(0);
+    isReady = false;
+    throw failure("Full", `${pool.bytes}`);
+  }
   if (error) throw failure("Refused", `WebGL error 0x${error.toString(16)}`);
 }
 
-/** @param {Extent} extent @returns {Kind} */
-function kindOf(extent) {
-  return { ...extent, key: `${extent.format.internal} ${extent.width} ${extent.height}` };
-}
-
-/** @param {Kind} kind */
-function bytesOf({ format, width, height }) {
-  return format.bytes * width * height;
-}
-
-/** @param {Surface} surface */
-function destroy(surface) {
-  gl.deleteFramebuffer(surface.framebuffer);
-  gl.deleteTexture(surface.texture);
-  held.surfaces -= 1;
-  held.bytes -= bytesOf(surface.kind);
-}
-
-/** Take one end of the idle surfaces of a kind. @param {Kind} kind @param {"pop" | "shift"} end */
-function takeIdle(kind, end) {
-  const surfaces = idleByKind.get(kind.key);
-  const surface = surfaces?.[end]();
-  if (!surface) return undefined;
-  if (!surfaces?.length) idleByKind.delete(kind.key);
-  idle.delete(surface);
-  held.idleBytes -= bytesOf(kind);
-  return surface;
-}
-
-/** Destroy the oldest idle surfaces until the rest fit. @param {number} bytes */
-function trim(bytes) {
-  if (held.idleBytes <= bytes && idle.size <= MOST_IDLE_SURFACES) return;
-  for (const surface of idle) {
-    takeIdle(surface.kind, "shift");
-    destroy(surface);
-    if (held.idleBytes <= bytes && idle.size <= MOST_IDLE_SURFACES) return;
-  }
-}
-
-/** @param {Kind} kind @returns {Surface} */
-function createSurface(kind) {
-  const bytes = bytesOf(kind);
-  const inUse = held.bytes - held.idleBytes;
-  const full = () => failure("Full", `${inUse} ${bytes}`);
-  if (inUse + bytes > settings.budget) throw full();
-  trim(settings.budget - inUse - bytes);
-
-  const surface = { kind, texture: gl.createTexture(), framebuffer: gl.createFramebuffer() };
-  held.surfaces += 1;
-  held.bytes += bytes;
-  gl.bindTexture(gl.TEXTURE_2D, surface.texture);
-  gl.texStorage2D(gl.TEXTURE_2D, 1, gl[kind.format.internal], kind.width, kind.height);
-  gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
-  gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
-  if (bytes >= CHECKED_BYTES && gl.getError()) {
-    destroy(surface);
-    checkContext();
-    if (!idle.size) throw full();
-    trim(0);
-    return createSurface(kind);
-  }
-  gl.bindFramebuffer(gl.FRAMEBUFFER, surface.framebuffer);
-  attach(0, surface.texture);
-  return surface;
-}
-
-/** A surface with any contents. @param {Kind} kind */
-function take(kind) {
-  return takeIdle(kind, "pop") ?? createSurface(kind);
+/** @param {Extent} extent */
+function take(extent) {
+  const surface = pool.take(extent);
+  if (surface) return surface;
+  checkContext();
+  const wanted = extent.format.bytes * extent.width * extent.height;
+  throw failure("Full", `${pool.bytes - pool.idleBytes} ${wanted}`);
 }
 
 /** Give a block another surface, and its old one to the pool.
  * @param {Block} block @param {Surface | null} surface */
 function swap(block, surface) {
-  const old = block.surface;
+  if (block.surface && block.life === life && isReady) pool.giveBack(block.surface);
   block.surface = surface;
-  if (!old || block.life !== life) return;
-  const surfaces = idleByKind.get(old.kind.key);
-  if (surfaces) surfaces.push(old);
-  else idleByKind.set(old.kind.key, [old]);
-  idle.add(old);
-  held.idleBytes += bytesOf(old.kind);
-  trim(MOST_IDLE_BYTES);
 }
 
 /** The surface to read a block from. One that was never written holds zeros. @param {Block} block */
 function surfaceOf(block) {
   if (!block.surface) {
-    block.surface = take(block.kind);
+    block.surface = take(block.extent);
     gl.bindFramebuffer(gl.FRAMEBUFFER, block.surface.framebuffer);
-    const type = gl[block.kind.format.read];
+    const type = gl[block.extent.format.read];
     const zeros = [0, 0, 0, 0];
     if (type === gl.FLOAT) gl.clearBufferfv(gl.COLOR, 0, zeros);
     else if (type === gl.INT) gl.clearBufferiv(gl.COLOR, 0, zeros);
@@ -208,62 +123,13 @@ function surfaceOf(block) {
 /** @param {number} handle */
 function blockOf(handle) {
   const block = blocks[handle];
-  if (block.life !== life) throw failure("Stale", "");
+  if (block.life !== life) throw failure("Stale");
   return block;
 }
 
 /** @param {number} target @param {WebGLTexture | null} texture */
 function attach(target, texture) {
   gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0 + target, gl.TEXTURE_2D, texture, 0);
-}
-
-/** @param {GLenum} type @param {string} source */
-function compile(type, source) {
-  const shader = gl.createShader(type);
-  if (!shader) throw failure("Lost", "");
-  gl.shaderSource(shader, source);
-  gl.compileShader(shader);
-  return shader;
-}
-
-/** The shader with this source. A new one starts to compile, and is not waited for.
- * @param {string} source */
-function submit(source) {
-  let shader = shaders.get(source);
-  if (shader) return shader;
-  if (shaders.size >= MOST_SHADERS) {
-    const [key, oldest] = [...shaders].reduce((a, b) => (a[1].used <= b[1].used ? a : b));
-    gl.deleteProgram(oldest.program);
-    oldest.program = null;
-    shaders.delete(key);
-  }
-  const fragment = compile(gl.FRAGMENT_SHADER, source);
-  const program = gl.createProgram();
-  gl.attachShader(program, vertexShader);
-  gl.attachShader(program, fragment);
-  gl.linkProgram(program);
-  gl.deleteShader(fragment); // it goes when the program does
-  shader = { program, fragment, used: ++clock };
-  shaders.set(source, shader);
-  return shader;
-}
-
-/** Make a shader current, waiting for its link the first time.
- * @param {Shader} shader @param {number} samplers */
-function use(shader, samplers) {
-  const program = /** @type {WebGLProgram} */ (shader.program);
-  shader.used = ++clock;
-  if (shader.words !== undefined) return gl.useProgram(program);
-  if (!gl.getProgramParameter(program, gl.LINK_STATUS)) {
-    checkContext();
-    const log = gl.getShaderInfoLog(shader.fragment) || gl.getProgramInfoLog(program);
-    throw failure("Refused", `a shader did not compile: ${log}`);
-  }
-  gl.useProgram(program);
-  for (let unit = 0; unit < samplers; unit++) {
-    gl.uniform1i(gl.getUniformLocation(program, `input${unit}`), unit);
-  }
-  shader.words = gl.getUniformLocation(program, "words");
 }
 
 /** @typedef {(operands: Block[], numbers: number[]) => void} Step */
@@ -273,11 +139,14 @@ function prepareDraw({ source, words, patches, inputs, outputs, rows, band }) {
   const integers = Int32Array.from(words);
   const floats = new Float32Array(integers.buffer);
   const attachments = outputs.map((_, target) => gl.COLOR_ATTACHMENT0 + target);
-  let shader = submit(source);
+  let shader = shaders.submit(source);
 
   return (operands, numbers) => {
-    if (!shader.program) shader = submit(source);
-    use(shader, inputs.length);
+    if (!shader.program) shader = shaders.submit(source);
+    if (!shaders.use(shader, inputs.length)) {
+      checkContext();
+      throw failure("Refused", `a shader did not compile: ${shaders.complaint(shader)}`);
+    }
     for (const [word, argument, isFloat] of patches) {
       (isFloat ? floats : integers)[word] = numbers[argument];
     }
@@ -286,9 +155,13 @@ function prepareDraw({ source, words, patches, inputs, outputs, rows, band }) {
     // Making a surface disturbs the bindings, so all are made first.
     const sources = inputs.map((number) => surfaceOf(operands[number]));
     /** @type {Block[]} */
-    const fresh = outputs.map((number) => ({ kind: operands[number].kind, surface: null, life }));
+    const fresh = outputs.map((number) => ({
+      extent: operands[number].extent,
+      surface: null,
+      life,
+    }));
     try {
-      for (const block of fresh) block.surface = take(block.kind);
+      for (const block of fresh) block.surface = take(block.extent);
     } catch (error) {
       for (const block of fresh) swap(block, null);
       throw error;
@@ -303,7 +176,7 @@ function prepareDraw({ source, words, patches, inputs, outputs, rows, band }) {
     if (others.length) gl.drawBuffers(attachments);
 
     for (let row = 0; row < rows; row += band) {
-      gl.viewport(0, row, first?.kind.width ?? gl.canvas.width, Math.min(band, rows - row));
+      gl.viewport(0, row, first?.extent.width ?? gl.canvas.width, Math.min(band, rows - row));
       gl.drawArrays(gl.TRIANGLES, 0, 3);
       if (band < rows) gl.flush();
     }
@@ -324,7 +197,7 @@ function prepare(command) {
         const [from, to] = [surfaceOf(operands[command.from]), surfaceOf(operands[command.to])];
         gl.bindFramebuffer(gl.FRAMEBUFFER, from.framebuffer);
         gl.bindTexture(gl.TEXTURE_2D, to.texture);
-        gl.copyTexSubImage2D(gl.TEXTURE_2D, 0, 0, command.row, 0, 0, to.kind.width, command.rows);
+        gl.copyTexSubImage2D(gl.TEXTURE_2D, 0, 0, command.row, 0, 0, to.extent.width, command.rows);
       };
     case "move":
       return (operands) => {
@@ -350,9 +223,9 @@ function withMemory(array, action) {
 /** @param {number} handle */
 function bindForUpload(handle) {
   const block = blockOf(handle);
-  block.surface ??= take(block.kind);
+  block.surface ??= take(block.extent);
   gl.bindTexture(gl.TEXTURE_2D, block.surface.texture);
-  return block.kind;
+  return block.extent;
 }
 
 /** Bind a block for reading, and give the arguments of `readPixels` but the last.
@@ -360,9 +233,9 @@ function bindForUpload(handle) {
  * @returns {[number, number, number, number, GLenum, GLenum]} */
 function bindRows(handle, row, rows) {
   checkContext();
-  const { framebuffer, kind } = surfaceOf(blockOf(handle));
+  const { framebuffer, extent } = surfaceOf(blockOf(handle));
   gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
-  return [0, row, kind.width, rows, gl[kind.format.channels], gl[kind.format.read]];
+  return [0, row, extent.width, rows, gl[extent.format.channels], gl[extent.format.read]];
 }
 
 /** Resolves once the GPU has done all that it was given. A fence signals only between tasks. */
@@ -372,13 +245,13 @@ async function finished() {
   gl.flush();
   do {
     await new Promise((resolve) => setTimeout(resolve));
-    if (!fence || gl.isContextLost() || !isReady || life !== begun) throw failure("Lost", "");
+    if (!fence || gl.isContextLost() || !isReady || life !== begun) throw failure("Lost");
   } while (gl.getSyncParameter(fence, gl.SYNC_STATUS) !== gl.SIGNALED);
   gl.deleteSync(fence);
 }
 
 export default {
-  /** Make the context, and give its limits. @param {typeof settings} chosen */
+  /** Make the context, and give its limits. @param {Settings} chosen */
   start(chosen) {
     if (typeof OffscreenCanvas === "undefined") {
       throw failure("Missing", "this JavaScript host has no OffscreenCanvas");
@@ -404,20 +277,26 @@ export default {
     };
   },
 
-  /** The context, for code that shares textures with it or watches it. */
+  /** The context, for code that watches it. */
   context: () => gl,
 
-  counts: () => ({ ...held, idleSurfaces: idle.size, shaders: shaders.size }),
+  counts: () => ({
+    textures: pool.surfaces,
+    texture_bytes: pool.bytes,
+    idle_textures: pool.idle.size,
+    shaders: shaders.bySource.size,
+  }),
 
-  trim,
+  sources: () => [...shaders.bySource.keys()],
+
+  releaseIdle: () => isReady && pool.trim(0),
 
   /** A function that makes blocks of one extent, and gives their handles. @param {Extent} extent */
   allocator(extent) {
-    const kind = kindOf(extent);
     return () => {
       checkContext();
       const handle = freeHandles.pop() ?? blocks.length;
-      blocks[handle] = { kind, surface: null, life };
+      blocks[handle] = { extent, surface: null, life };
       return handle;
     };
   },
@@ -488,12 +367,11 @@ export default {
    * @param {number} external @param {Extent[]} temporaries @param {Command[]} commands */
   routine(external, temporaries, commands) {
     checkContext();
-    const kinds = temporaries.map(kindOf);
     const steps = commands.map(prepare);
     return (/** @type {number[]} */ ...numbers) => {
       checkContext();
       const operands = numbers.slice(0, external).map(blockOf);
-      for (const kind of kinds) operands.push({ kind, surface: null, life });
+      for (const extent of temporaries) operands.push({ extent, surface: null, life });
       try {
         for (const step of steps) step(operands, numbers);
       } finally {

@@ -1,5 +1,8 @@
 // The primitives of formulas on 32-bit values, where GLSL has none or leaves the result undefined.
 
+// It is never set. Compilers would fold a plain 0 in 0 * x and 0 / x, which may be NaN.
+uniform vec4 opaque_zero;
+
 vec4 choose(bvec4 condition, vec4 a, vec4 b) {
   return mix(b, a, condition);
 }

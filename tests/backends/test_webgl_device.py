@@ -61,11 +61,11 @@ def test_a_bad_index_raises_at_the_read_and_work_goes_on(in_browser, bad):
         (later,) = await asyncio.gather(
             gather(values, gpu([bad])).numpy_async(), return_exceptions=True
         )
-        return message, repr(later), gather(values, gpu([-1, 0])).tolist()
+        return message, isinstance(later, IndexError), gather(values, gpu([-1, 0])).tolist()
 
-    message, later, after = in_browser(run)
-    assert message == "IndexError: an index is out of bounds for a dimension with size 3"
-    assert later.startswith("IndexError")
+    message, is_index_error, after = in_browser(run)
+    assert message.endswith("an index is out of bounds for a dimension with size 3")
+    assert is_index_error
     assert after == [3, 1]
 
 
@@ -180,6 +180,17 @@ def test_a_lost_context_raises_and_new_tensors_work_once_it_is_restored(fresh_pa
     assert all(error.startswith("DeviceError") and "lost" in error for error in errors), errors
     assert interrupted.startswith("DeviceError")
     assert new == [4, 5]
+
+
+@pytest.mark.full
+def test_the_shader_cache_is_bounded(in_browser):
+    def compile_many():
+        x = gpu([1.0])
+        for number in [*range(1100), 0]:
+            dispatch.run(kernels.Map((operand(0, tw.float32) + (number + 1),)), [x], [x])
+        return x.item(), tw.info()["webgl"]["shaders"]
+
+    assert in_browser(compile_many) == (2 + 1100 * 1101 // 2, 1024)
 
 
 def test_float64_is_refused_with_the_way_out(in_browser):

@@ -88,18 +88,18 @@ class WebglBackend(Backend):
     def synchronize(self) -> None:
         self.context.check_status(always_wait=True)
 
+    def release_idle(self) -> None:
+        """Give the GPU back the textures that wait in the pool."""
+        self.context.bridge.releaseIdle()
+
     def info(self) -> dict[str, Any]:
         context = self.context
-        counts = context.bridge.counts()
         return {
             "renderer": context.renderer,
             "hardware": not any(name in context.renderer.lower() for name in _SOFTWARE_RENDERERS),
             "max_texture_size": context.limits.texture_size,
             "draw_buffers": context.limits.draw_buffers,
-            "textures": counts.surfaces,
-            "texture_bytes": counts.bytes,
-            "idle_textures": counts.idleSurfaces,
-            "shaders": counts.shaders,
+            **context.bridge.counts().to_py(),
         }
 
     def plan(

@@ -56,6 +56,8 @@ class Context:
         self.budget = _setting("MAX_GPU_BYTES", _DEFAULT_BUDGET)
         self._status = extent_of(dtypes.int32, 1, Limits(1, 1))
         settings = {
+            "TexturePool": load_bridge("webgl_textures"),
+            "ShaderCache": load_bridge("webgl_shaders"),
             "vertexSource": read_shader("cover.vert"),
             "budget": self.budget,
             "status": self._status.described(),

@@ -117,7 +117,9 @@ def literal(value: Number, dtype: DType) -> str:
     if not dtype.is_floating_point:
         return from_words([f"{int(value) >> at & 0xFFFFFFFF:#x}u" for at in (0, 32)], dtype)
     bits = float_bits(value)
-    is_ordinary = bits == 0 or 0 < (bits >> 23 & 255) < 255
+    if bits == 0:
+        return "opaque_zero"
+    is_ordinary = 0 < (bits >> 23 & 255) < 255
     return f"vec4({float(value)!r})" if is_ordinary else from_words([f"{bits:#x}u"], dtype)
 
 

@@ -17,6 +17,7 @@ _HEADER = "#version 300 es\n" + "".join(
 )
 
 _NAME = re.compile(r"\w+")
+_DEFINED = re.compile(r"(\w+) ?[({;]")
 
 
 @lru_cache(maxsize=32)
@@ -29,7 +30,7 @@ def template(name: str) -> str:
 def _definitions() -> list[tuple[str, set[str], str]]:
     """Each function's name, the names that it mentions, and its text; callers first."""
     texts = [text for name in _FILES for text in template(name).strip().split("\n\n")]
-    return [(_NAME.findall(text)[1], set(_NAME.findall(text)), text) for text in reversed(texts)]
+    return [(_DEFINED.findall(text)[0], set(_NAME.findall(text)), text) for text in reversed(texts)]
 
 
 @lru_cache(maxsize=1024)

@@ -83,7 +83,9 @@ class Extent(NamedTuple):
 
     def described(self) -> dict[str, Any]:
         """As the bridge takes it."""
-        return {"format": self.format._asdict(), "width": self.width, "height": self.height}
+        format, width, height, _ = self
+        key = f"{format.internal} {width} {height}"
+        return {"format": format._asdict(), "width": width, "height": height, "key": key}
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,123 @@
+// The bounded pool of textures for one life of the WebGL context. webgl.js uses it.
+
+/**
+ * @typedef {object} Format  A texture format, by the names of WebGL's constants.
+ * @property {"RGBA32F"} internal
+ * @property {"RGBA"} channels
+ * @property {"FLOAT"} uploaded
+ * @property {"FLOAT"} read
+ * @property {number} bytes  Of one texel.
+ *
+ * @typedef {object} Extent
+ * @property {Format} format
+ * @property {number} width
+ * @property {number} height
+ * @property {string} key  Textures with one key can stand in for each other.
+ *
+ * @typedef {{extent: Extent, texture: WebGLTexture, framebuffer: WebGLFramebuffer}} Surface
+ */
+
+const MOST_IDLE_SURFACES = 1024;
+const MOST_IDLE_BYTES = 512 * 2 ** 20;
+
+/** @param {Extent} extent */
+function bytesOf({ format, width, height }) {
+  return format.bytes * width * height;
+}
+
+class TexturePool {
+  /** @type {Map<string, Surface[]>} Oldest first. */
+  #idleByKey = new Map();
+  /** @type {Set<Surface>} Oldest first. */
+  idle = new Set();
+  idleBytes = 0;
+  surfaces = 0;
+  bytes = 0;
+
+  /** @param {WebGL2RenderingContext} gl @param {number} budget The most bytes to hold.
+   * @param {() => void} checkErrors Raises what went wrong before, so that a new error stands out. */
+  constructor(gl, budget, checkErrors) {
+    this.gl = gl;
+    this.budget = budget;
+    this.checkErrors = checkErrors;
+  }
+
+  /** A surface with any contents, or none if there is no room. Making one changes the bindings.
+   * @param {Extent} extent */
+  take(extent) {
+    return this.#takeIdle(extent, "pop") ?? this.#create(extent);
+  }
+
+  /** @param {Surface} surface */
+  giveBack(surface) {
+    const surfaces = this.#idleByKey.get(surface.extent.key);
+    if (surfaces) surfaces.push(surface);
+    else this.#idleByKey.set(surface.extent.key, [surface]);
+    this.idle.add(surface);
+    this.idleBytes += bytesOf(surface.extent);
+    this.trim(MOST_IDLE_BYTES);
+  }
+
+  /** Destroy the oldest idle surfaces until the rest fit. @param {number} bytes */
+  trim(bytes) {
+    while (this.idleBytes > bytes || this.idle.size > MOST_IDLE_SURFACES) {
+      const [oldest] = this.idle;
+      this.#takeIdle(oldest.extent, "shift");
+      this.#destroy(oldest);
+    }
+  }
+
+  /** @param {Extent} extent @param {"pop" | "shift"} end */
+  #takeIdle(extent, end) {
+    const surfaces = this.#idleByKey.get(extent.key);
+    const surface = surfaces?.[end]();
+    if (!surface) return undefined;
+    if (!surfaces?.length) this.#idleByKey.delete(extent.key);
+    this.idle.delete(surface);
+    this.idleBytes -= bytesOf(extent);
+    return surface;
+  }
+
+  /** This waits for the GPU's process, which a steady loop never has to do.
+   * @param {Extent} extent @returns {Surface | undefined} */
+  #create(extent) {
+    const { gl } = this;
+    const room = this.budget - (this.bytes - this.idleBytes) - bytesOf(extent);
+    if (room < 0) return undefined;
+    this.trim(room);
+    this.checkErrors();
+
+    const surface = { extent, texture: gl.createTexture(), framebuffer: gl.createFramebuffer() };
+    this.surfaces += 1;
+    this.bytes += bytesOf(extent);
+    gl.bindTexture(gl.TEXTURE_2D, surface.texture);
+    gl.texStorage2D(gl.TEXTURE_2D, 1, gl[extent.format.internal], extent.width, extent.height);
+    if (gl.getError()) {
+      this.#destroy(surface);
+      if (!this.idle.size) return undefined;
+      this.trim(0);
+      return this.#create(extent);
+    }
+    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
+    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, surface.framebuffer);
+    gl.framebufferTexture2D(
+      gl.FRAMEBUFFER,
+      gl.COLOR_ATTACHMENT0,
+      gl.TEXTURE_2D,
+      surface.texture,
+      0,
+    );
+    return surface;
+  }
+
+  /** @param {Surface} surface */
+  #destroy(surface) {
+    this.gl.deleteFramebuffer(surface.framebuffer);
+    this.gl.deleteTexture(surface.texture);
+    this.surfaces -= 1;
+    this.bytes -= bytesOf(surface.extent);
+  }
+}
+
+export default TexturePool;
