@@ -3,6 +3,11 @@
 // It is never set. Compilers would fold a plain 0 in 0 * x and 0 / x, which may be NaN.
 uniform vec4 opaque_zero;
 
+// Compilers turn `a < b ? a : b` into min, and `!(a < b)` into `a >= b`, which is wrong for NaN.
+bvec4 opaque(bvec4 comparison) {
+  return notEqual(vec4(comparison), opaque_zero);
+}
+
 vec4 choose(bvec4 condition, vec4 a, vec4 b) {
   return mix(b, a, condition);
 }

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import tensorweb as tw
+from tests.backends.shader_rules import check_shaders
 from tests.table import cases_in, compare, outcome, outcomes
 
 TESTS = Path(__file__).parent
@@ -69,3 +70,5 @@ def test_cases(request, target, file):
     page = None if options is None else request.getfixturevalue("shared_page")(**options)
     containing = request.config.getoption("--case")
     check_file(page, file, device, containing, target.startswith("compiled"))
+    if device == "webgl":
+        check_shaders(page)

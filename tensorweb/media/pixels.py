@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorweb.backends import dispatch
 from tensorweb.backends.interface import backend_of
+from tensorweb.backends.webgl import pictures
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge
 from tensorweb.core.devices import WEBGL, Device
 from tensorweb.core.dtypes import int32
@@ -19,12 +20,8 @@ from tensorweb.core.layout import layout_of
 from tensorweb.ops.launch import from_host
 from tensorweb.tensor import Tensor, wrap
 
-if not IN_PYODIDE:
-    raise DeviceError("Images, videos and canvases exist only in a browser. Try `tensorweb run`.")
-
-from pyodide.ffi import JsException, JsProxy
-
-bridge = load_bridge("media")
+if IN_PYODIDE:
+    from pyodide.ffi import JsException, JsProxy
 
 _UNREADY = {
     "HTMLImageElement": "The image has not loaded, or is broken. First `await image.decode()`.",
@@ -32,15 +29,26 @@ _UNREADY = {
 }
 
 
+def browser() -> Any:
+    """The bridge to the browser's media."""
+    if not IN_PYODIDE:
+        raise DeviceError(
+            "Images, videos and canvases exist only in a browser. Try `tensorweb run`."
+        )
+    return load_bridge("media")
+
+
 def kind_of(value: Any) -> str:
     """The name of a JavaScript object's class, or of a Python object's."""
+    bridge = browser()
     return bridge.kindOf(value) if isinstance(value, JsProxy) else type(value).__name__
 
 
 def read(source: Any, device: Device) -> Tensor:
     dispatch.watcher().host_trip("from_image")
+    kind = kind_of(source)
     try:
-        picture, width, height = _measured(source)
+        picture, width, height = _measured(source, kind)
         try:
             return _read_picture(picture, width, height, device)
         finally:
@@ -56,9 +64,8 @@ def read(source: Any, device: Device) -> Tensor:
         ) from None
 
 
-def _measured(source: Any) -> tuple[Any, int, int]:
-    kind = kind_of(source)
-    measured = isinstance(source, JsProxy) and bridge.measure(source)
+def _measured(source: Any, kind: str) -> tuple[Any, int, int]:
+    measured = isinstance(source, JsProxy) and browser().measure(source)
     if not measured:
         raise TypeError(
             "Expected an image, video or canvas element, an OffscreenCanvas, an ImageBitmap, an "
@@ -80,14 +87,12 @@ def _read_picture(source: Any, width: int, height: int, device: Device) -> Tenso
         if device is WEBGL:
             raise
     values = np.empty((height, width), np.int32)
-    bridge.read(source, width, height, values)
+    browser().read(source, width, height, values)
     return from_host(values, device)
 
 
 def _read_on_gpu(source: Any, width: int, height: int) -> Tensor | None:
     webgl: Any = backend_of(WEBGL)
-    from tensorweb.backends.webgl import pictures
-
     if not pictures.fits(webgl.context, width, height):
         return None
     storage = pictures.from_picture(webgl.context, source, width, height)
@@ -99,16 +104,14 @@ def write(pixels: Tensor, canvas: Any) -> None:
     if (kind := kind_of(canvas)) not in ("HTMLCanvasElement", "OffscreenCanvas"):
         raise TypeError(f"Expected a canvas element or an OffscreenCanvas, but got {kind}")
     height, width = pixels.shape
-    target = bridge.prepare(canvas, width, height)
+    target = browser().prepare(canvas, width, height)
     if target is None:
         raise RuntimeError('The canvas has a context other than "2d". Draw on a new canvas.')
     if pixels.device is WEBGL:
         webgl: Any = backend_of(WEBGL)
-        from tensorweb.backends.webgl import pictures
-
         if pictures.fits(webgl.context, width, height):
-            bridge.replace(
+            browser().replace(
                 target, pictures.to_picture(webgl.context, pixels._storage, width, height)
             )
             return
-    bridge.write(target, dispatch.download(pixels))
+    browser().write(target, dispatch.download(pixels))

@@ -8,7 +8,7 @@ from typing import Any
 from tensorweb.backends.interface import backend_of
 from tensorweb.core.devices import DeviceLike
 from tensorweb.media.images import from_image
-from tensorweb.media.pixels import bridge, kind_of
+from tensorweb.media.pixels import browser, kind_of
 from tensorweb.ops.creation import device_or_default
 from tensorweb.tensor import Tensor
 
@@ -23,14 +23,14 @@ async def frames(
     """
     device, kind = device_or_default(device), kind_of(video)
     if kind == "MediaStream":
-        video = bridge.player(video)
+        video = browser().player(video)
         await video.play()
     elif kind != "HTMLVideoElement":
         raise TypeError(f"Expected a video element or a MediaStream, but got {kind}")
 
     while True:
         # Asked for first, so that a frame which comes while the body runs is not waited for again.
-        next_frame = bridge.nextFrame(video)
+        next_frame = browser().nextFrame(video)
         if video.readyState >= video.HAVE_CURRENT_DATA:
             yield from_image(video, size, device=device)
             await backend_of(device).finished()

@@ -5,6 +5,7 @@ import pytest
 from tensorweb.backends import kernels
 from tests.backends import fuzz
 from tests.backends.fuzz import run_trials
+from tests.backends.shader_rules import check_shaders
 
 # For each target: its device, the options of its page, and its trials of each kernel.
 TARGETS = {
@@ -27,6 +28,8 @@ def test_random_kernels_agree_with_cpu(shared_page, target, kernel, full):
         run_trials, trial, device, range(first, first + count)
     )
     assert not failures, f"{len(failures)} of {count} failed:\n" + "\n".join(failures[:5])
+    if device == "webgl":
+        check_shaders(shared_page(**options))
     if getattr(kernels, kernel) in kernels.FAMILIES:
         assert accepted == count
     elif device == "wasm":

@@ -217,6 +217,11 @@ def test_bad_sources_say_what_to_do(in_browser, device):
     assert after.shape == (3, 2, 2)
 
 
+def test_the_desktop_has_no_images():
+    with pytest.raises(tw.DeviceError, match="only in a browser"):
+        tw.from_image("cat.png")
+
+
 def test_a_browser_without_webgl(browser_type):
     async def work(url):
         import js

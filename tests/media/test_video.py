@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tensorweb as tw
+from tests.backends.shader_rules import check_shaders
 
 # Counts readbacks, and the GL objects that are alive.
 SPY = """() => {
@@ -93,6 +94,7 @@ def test_a_thousand_frames_stay_on_the_gpu(fresh_page, clip):
     page = fresh_page()
     page.tab.evaluate(SPY)
     filmed, live = page(follow_both, page.serve(clip, "clip.webm"))
+    check_shaders(page)
     for samples in (filmed, live):
         assert len(samples) == 10
         assert len({before.tobytes() for before, _, _ in samples}) > 3

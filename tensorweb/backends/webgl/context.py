@@ -17,10 +17,8 @@ from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
 from tensorweb.core.storage import Storage
 
-if not IN_PYODIDE:
-    raise DeviceError("The webgl device needs a browser. Try `tensorweb run`, or the cpu device.")
-
-from pyodide.ffi import JsException, to_js
+if IN_PYODIDE:
+    from pyodide.ffi import JsException, to_js
 
 STATUS_HANDLE = 0
 # A shader reports an index out of range as this plus the size of the axis. No place is as low.
@@ -52,6 +50,10 @@ class WebglStorage(Storage):
 
 class Context:
     def __init__(self) -> None:
+        if not IN_PYODIDE:
+            raise DeviceError(
+                "The webgl device needs a browser. Try `tensorweb run`, or the cpu device."
+            )
         self.bridge = load_bridge("webgl")
         self.budget = _setting("MAX_GPU_BYTES", _DEFAULT_BUDGET)
         self._status = extent_of(dtypes.int32, 1, Limits(1, 1))

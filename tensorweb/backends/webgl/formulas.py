@@ -26,6 +26,8 @@ _ARITHMETIC = {
     "ne": "not(equal({0}, {1}))",
 }
 _FLOAT = _ARITHMETIC | {
+    "lt": "opaque(lessThan({0}, {1}))",
+    "le": "opaque(lessThanEqual({0}, {1}))",
     "muladd": "{0} * {1} + {2}",
     "div": "{0} / {1}",
     "minimum": "least({0}, {1})",
