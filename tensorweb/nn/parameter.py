@@ -31,6 +31,9 @@ class Buffer(_Registered):
         self.data = empty(0) if data is None else data
         self.persistent = persistent
 
+    def __repr__(self) -> str:
+        return repr(self.detach())
+
 
 class Uninitialized(_Registered):
     """A tensor of a lazy module, which has no shape until the module sees its first input."""

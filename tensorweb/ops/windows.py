@@ -29,7 +29,7 @@ def hashable(value: Any) -> Any:
 
 def per_axis(value: Any, count: int, name: str, least: int | None = None) -> Shape:
     """An option that may be one number for all spatial axes, as one number for each."""
-    sizes = tuple(map(as_integer, value if isinstance(value, (Sequence)) else (value,)))
+    sizes = tuple(map(as_integer, value if isinstance(value, Sequence) else (value,)))
     if len(sizes) not in (1, count):
         raise RuntimeError(f"{name} must be one integer or {count} of them, but got {value}")
     if least is not None and min(sizes) < least:

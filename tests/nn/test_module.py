@@ -112,6 +112,28 @@ def test_a_copy_is_independent_and_keeps_ties(duplicate):
     assert model.a.weight.abs().sum() > 0
 
 
+def test_a_parametrized_layer_can_be_copied():
+    layer = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
+    assert copy.deepcopy(layer).weight.tolist() == layer.weight.tolist()
+
+
+def test_extra_state_travels_in_the_state_dict():
+    class Counting(nn.Module):
+        count = 0
+
+        def get_extra_state(self):
+            return {"count": self.count}
+
+        def set_extra_state(self, state):
+            self.count = state["count"]
+
+    source, target = nn.Sequential(Counting()), nn.Sequential(Counting())
+    source[0].count = 3
+    assert source.state_dict() == {"0._extra_state": {"count": 3}}
+    target.load_state_dict(source.state_dict())
+    assert target[0].count == 3
+
+
 def test_wrong_assignments_are_refused():
     class Early(nn.Module):
         def __init__(self):

@@ -94,6 +94,53 @@ def test_a_block_is_a_causal_transformer_layer():
         block(tw.zeros(1, 6, 8))
 
 
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(9, 8, padding_idx=0)
+        self.recur = nn.LSTM(8, 8, 2, batch_first=True, dropout=0.1)
+        self.attend = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+
+    def forward(self, tokens):
+        return self.attend(self.recur(self.embed(tokens))[0])[:, -1]
+
+
+def resampling_network():
+    layers = (
+        nn.Conv2d(1, 4, 3),
+        nn.BatchNorm2d(4, momentum=None),
+        nn.MaxPool2d(2),
+        nn.Dropout2d(0.1),
+    )
+    resize = nn.Upsample(scale_factor=1.5, mode="bilinear"), nn.AdaptiveAvgPool2d(3)
+    head = nn.Flatten(), nn.utils.parametrizations.spectral_norm(nn.Linear(36, 8))
+    return nn.Sequential(*layers, *resize, *head)
+
+
+@pytest.mark.filterwarnings("error")  # the compiler warns when it cannot record a step
+@pytest.mark.parametrize("build", [Tagger, resampling_network])
+def test_a_training_step_compiles(build):
+    def losses(wrap):
+        tw.manual_seed(0)
+        model, criterion = build(), nn.CrossEntropyLoss(ignore_index=1, label_smoothing=0.1)
+        optimizer = tw.optim.SGD(model.parameters(), 0.1)
+        batch = tw.randint(9, (6, 5)) if build is Tagger else tw.randn(6, 1, 8, 8)
+
+        @wrap
+        def step(batch, classes):
+            optimizer.zero_grad()
+            loss = criterion(model(batch), classes)
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            return loss.detach()
+
+        history = [step(batch, tw.arange(6)).item() for _ in range(5)]
+        return history + [buffer.sum().item() for buffer in model.buffers()]
+
+    np.testing.assert_allclose(losses(tw.compile), losses(lambda step: step), atol=1e-4)
+
+
 def test_gpt_learns_to_count_without_a_trip_to_the_host(in_browser, device):
     def train(device):
         tw.manual_seed(0)

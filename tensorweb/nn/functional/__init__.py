@@ -9,7 +9,7 @@ __getattr__ = offer(
         "activations": """celu elu elu_ gelu glu gumbel_softmax hardshrink hardsigmoid hardswish
             hardtanh hardtanh_ leaky_relu leaky_relu_ log_softmax logsigmoid mish prelu relu relu_
             relu6 rrelu selu sigmoid silu softmax softmin softplus softshrink softsign tanh
-            tanhshrink threshold threshold_""",
+            tanhshrink threshold threshold_ celu_ rrelu_ selu_""",
         "alignment": "ctc_loss",
         "attention": "scaled_dot_product_attention",
         "classification": """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy
@@ -31,7 +31,7 @@ __getattr__ = offer(
             "max_pool",
             "max_unpool",
         ),
-        "products": "bilinear cosine_similarity linear pairwise_distance",
+        "products": "bilinear cosine_similarity linear pairwise_distance pdist",
         "rearranging": "channel_shuffle fold pixel_shuffle pixel_unshuffle unfold",
         "regression": """gaussian_nll_loss huber_loss kl_div l1_loss mse_loss poisson_nll_loss
             smooth_l1_loss""",

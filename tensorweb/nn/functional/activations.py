@@ -242,3 +242,4 @@ def _in_place(activation: Any) -> Any:
 
 relu_, elu_, hardtanh_ = map(_in_place, (relu, elu, hardtanh))
 leaky_relu_, threshold_ = map(_in_place, (leaky_relu, threshold))
+celu_, selu_, rrelu_ = map(_in_place, (celu, selu, rrelu))

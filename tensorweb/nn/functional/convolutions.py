@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from tensorweb.backends.kernels import Window
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
@@ -59,10 +60,13 @@ def _check(
     return made
 
 
-def _between(image: Shape, weight: Layout, output: Shape, like: Layout, *how: Any) -> Convolution:
+def _between(
+    image: Shape, weight: Layout, output: Shape, like: Layout, window: Window, groups: int
+) -> Convolution:
+    """The convolution from one shape to the other, for an input laid out `like` this."""
     channels_last = has_channels_last(like) or has_channels_last(weight)
     layouts = [image_layout(like, shape, channels_last) for shape in (image, output)]
-    return Convolution(how[0], how[1], layouts[0], weight.packed(), layouts[1])
+    return Convolution(window, groups, layouts[0], weight.packed(), layouts[1])
 
 
 @lru_cache(maxsize=1024)

@@ -46,10 +46,16 @@ def _shaped(shape: Shape, *tensors: Tensor | None) -> list[Any]:
 
 
 def _by_channel(
-    name: str, axes: Shape, input: Tensor, state: tuple[Any, ...], measure: bool, *numbers: Any
+    name: str,
+    axes: Shape,
+    input: Tensor,
+    state: tuple[Any, ...],
+    measure: bool,
+    momentum: Any,
+    eps: float,
 ) -> Tensor:
     """Normalise by the moments over `axes` if `measure`, and otherwise by the running ones."""
-    (momentum, eps), layout = numbers, input._layout
+    layout = input._layout
     if layout.rank < 2 and not layout.size:
         return input.clone()
     if layout.rank < 2:

@@ -36,6 +36,7 @@ __getattr__ = offer(
             TransformerEncoderLayer""",
         "upsampling": """ChannelShuffle Fold PixelShuffle PixelUnshuffle Unfold Upsample
             UpsamplingBilinear2d UpsamplingNearest2d""",
+        "utils": "",
     },
 )
 

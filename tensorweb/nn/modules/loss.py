@@ -18,6 +18,12 @@ class _Loss(Stateless, shown=""):
             super()._keep(name, value)
 
 
+class _WeightedLoss(_Loss):
+    """A base for users' own losses, like `_Loss`."""
+
+    _defaults = {"weight": None} | _Loss._defaults
+
+
 class L1Loss(_Loss, function=regression.l1_loss, inputs=2): ...
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from tensorweb.autograd.mode import no_grad
 from tensorweb.core import dtypes
 from tensorweb.nn.modules.hooks import Hooked
-from tensorweb.nn.modules.state import IncompatibleKeys, load_state, own_state
+from tensorweb.nn.modules.state import EXTRA_STATE, IncompatibleKeys, load_state, own_state
 from tensorweb.nn.parameter import Buffer, Parameter, is_lazy
 from tensorweb.ops.conversion import parse_target, preserve_format
 from tensorweb.tensor import Tensor
@@ -242,6 +242,8 @@ class Module(Hooked):
         state = OrderedDict() if destination is None else destination
         for name, tensor in own_state(self).items():
             state[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        if hasattr(type(self), "get_extra_state"):
+            state[prefix + EXTRA_STATE] = self.get_extra_state()
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)

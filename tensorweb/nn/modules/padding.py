@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorweb.nn.modules.module import Module
+from tensorweb.nn.modules.utils import _ntuple
 from tensorweb.ops.padding import pad
 from tensorweb.tensor import Tensor
 
@@ -20,9 +21,7 @@ class _Pad(Module):
 
     def __init__(self, padding: int | Sequence[int]) -> None:
         super().__init__()
-        self.padding = (
-            tuple(padding) if isinstance(padding, Sequence) else (padding,) * 2 * self._rank
-        )
+        self.padding = _ntuple(2 * self._rank)(padding)
 
     def forward(self, input: Tensor) -> Tensor:
         return pad(input, self.padding, self._mode, self.value)

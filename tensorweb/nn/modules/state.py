@@ -12,6 +12,8 @@ from tensorweb.tensor import Tensor
 # Checkpoints that are older than batch normalisation's counter load without it.
 _OPTIONAL = "num_batches_tracked"
 
+EXTRA_STATE = "_extra_state"  # the key of what a module's own `get_extra_state` gives
+
 
 class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
@@ -36,11 +38,11 @@ def own_state(module: Any) -> dict[str, Tensor]:
 def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"Expected state_dict to be dict-like, got {type(state)}.")
-    places = {
-        f"{path}.{name}" if path else name: (module, name, tensor)
-        for path, module in root.named_modules(remove_duplicate=False)
-        for name, tensor in own_state(module).items()
-    }
+    places: dict[str, Any] = {}
+    for path, module in root.named_modules(remove_duplicate=False):
+        extra = {EXTRA_STATE: None} if hasattr(type(module), "set_extra_state") else {}
+        for name, tensor in (own_state(module) | extra).items():
+            places[f"{path}.{name}" if path else name] = module, name, tensor
     keys = IncompatibleKeys(
         [key for key, place in places.items() if key not in state and place[1] != _OPTIONAL],
         [key for key in state if key not in places],
@@ -57,19 +59,21 @@ def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) 
         raise RuntimeError("\n\t".join([title, *problems]))
 
     for _, value, module, name, own in found:
-        if is_lazy(value):
-            continue
-        if assign:
+        if own is None:
+            module.set_extra_state(value)
+        elif assign:
             learnt = isinstance(own, Parameter)
             setattr(module, name, Parameter(value, own.requires_grad) if learnt else value)
-            continue
-        if is_lazy(own):
-            own.materialize(value.shape)
-        own.copy_(value)
+        elif not is_lazy(value):
+            if is_lazy(own):
+                own.materialize(value.shape)
+            own.copy_(value)
     return keys
 
 
-def _problem(key: str, value: Any, own: Tensor) -> str | None:
+def _problem(key: str, value: Any, own: Tensor | None) -> str | None:
+    if own is None:
+        return None
     if not isinstance(value, Tensor):
         return f'While copying the parameter named "{key}", expected a Tensor but got {type(value)}'
     if is_lazy(own) or own.shape == value.shape:

@@ -35,7 +35,7 @@ class ParametrizationList(ModuleList):
 
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
-    lists = module._modules.get("parametrizations", ())
+    lists = vars(module).get("_modules", {}).get("parametrizations", ())  # a copy starts empty
     return bool(lists) if tensor_name is None else tensor_name in lists
 
 
