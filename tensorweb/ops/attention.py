@@ -58,6 +58,9 @@ def attend(
         dispatch.launch(plan, result, *operands)
         return result
 
+    if query.dtype is dtypes.float16:  # whose scores would be too coarse, or overflow
+        return attend(query.float(), key.float(), value.float(), mask, scale, causal, drop).half()
+
     blind = None
     if mask is not None and key.shape[-2]:
         if causal:

@@ -31,6 +31,7 @@ SHORT_DRAW = 4  # samples of each operation, unless the command line asks for mo
 # For each target: its device, and one in how many cases of the short draw it runs. Shaders compile
 # slowly on a software renderer, so that gets the fewest.
 TARGETS = {"desktop": ("cpu", 1), "cpu": ("cpu", 9), "wasm": ("wasm", 3), "webgl": ("webgl", 9)}
+WIDER = {"float16": "float64", "float32": "float64", "int8": "int32", "uint8": "int32"}
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}
 
 
@@ -54,11 +55,12 @@ def base_tolerance(case, expected):
 def allow_for_rounding(case, actual, expected, tolerance):
     """What to expect, and the tolerance, once PyTorch's own rounding errors are counted.
 
-    Its result in float64 shows them. An element may agree with that one instead, and a sensitive
+    Its result in wider dtypes shows them. An element may agree with that one instead, and a sensitive
     case may err a few times as much as PyTorch does.
     """
-    arrays = [make.array for make in case.inputs]
-    wide = [Values(x.astype("float64") if x.dtype.kind == "f" else x) for x in arrays]
+    wide = [
+        Values(x.array.astype(WIDER.get(x.array.dtype.name, x.array.dtype))) for x in case.inputs
+    ]
     exact = arrays_in(
         outcome(Case(case.name, case.function, *wide, order=case.order), torch, "cpu")
     )
