@@ -72,8 +72,6 @@ def __rmatmul__(self: Tensor, other: Any) -> Tensor:
 def _scaled_sum(term: Tensor, beta: Number, result: Tensor, alpha: Number) -> Tensor:
     """`beta * term + alpha * result`, where a beta of 0 leaves out even a term that is NaN."""
     term = term.expand(result.shape)
-    if not result.dtype.is_floating_point:
-        beta, alpha = result.dtype.convert(beta), result.dtype.convert(alpha)
     if beta == 0:
         term = term.masked_fill(term.new_ones(()).bool(), 0)
     return (term if beta == 1 else term * beta).add(result, alpha=alpha).to(result.dtype)

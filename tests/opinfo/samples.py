@@ -21,7 +21,8 @@ RANDOM = re.compile(
     "|poisson$|resize|lowrank|fractional"
 )
 SIGN_IS_FREE = {"linalg.eigh", "linalg.eig", "qr", "linalg.qr"}
-INDICES_COME_FIRST = {"nn.functional.embedding", "nn.functional.embedding_bag"}
+# Their samples give the first two arguments the other way round.
+SWAPPED = {"nn.functional.embedding", "nn.functional.embedding_bag", "einsum", "special.polygamma"}
 TIES_ARE_FREE = {"sort", "msort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 
@@ -120,7 +121,7 @@ def case_for(op, dtype, number, sample):
         options = {name: portable(value, inputs) for name, value in options.items()}
     except UnportableError:
         return None
-    if op.name in INDICES_COME_FIRST:
+    if op.name in SWAPPED:
         args = (args[1], args[0], *args[2:])
     title = f"{op.full_name} {dtype_name(dtype)} #{number}"
     forms = forms_of(op)
