@@ -20,6 +20,7 @@ from tensorweb.ops.creation import tensor
 from tensorweb.ops.launch import through_host
 from tensorweb.ops.padding import constant_pad_nd, pad
 from tensorweb.ops.ranges import arange
+from tensorweb.ops.registry import with_options
 from tensorweb.tensor import Tensor
 
 Dims = int | Sequence[int] | None
@@ -109,7 +110,7 @@ def _family(name: str) -> tuple[Callable[..., Tensor], ...]:
         return _general(input, s, dim, norm, name)
 
     one.__name__, two.__name__, many.__name__ = name, f"{name}2", f"{name}n"
-    return one, two, many
+    return with_options(one), with_options(two), with_options(many)
 
 
 fft, fft2, fftn = _family("fft")

@@ -13,14 +13,16 @@ from tensorweb.core.shapes import integers
 from tensorweb.linalg.factors import svdvals
 from tensorweb.linalg.host import check_matrix, on_host
 from tensorweb.linalg.systems import inv, is_significant, is_vector, pinv, symmetric, tolerances
-from tensorweb.ops.norms import vector_norm
+from tensorweb.ops import norms
 from tensorweb.ops.reducer import check_floating
+from tensorweb.ops.registry import with_options
 from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor
 
-__all__ = ["cond", "lstsq", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
+vector_norm = with_options(norms.vector_norm)
 
 
+@with_options
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -49,8 +51,9 @@ def matrix_norm(
     return result[..., None, None].movedim((-2, -1), axes) if keepdim else result
 
 
+@with_options
 def norm(
-    A: Tensor,
+    input: Tensor,
     ord: float | str | None = None,
     dim: int | Sequence[int] | None = None,
     keepdim: bool = False,
@@ -58,13 +61,13 @@ def norm(
     dtype: DType | None = None,
 ) -> Tensor:
     """A vector norm along one dim, a matrix norm along two, and by default the Euclidean length."""
-    A = A.abs() if A.dtype.is_complex and ord in (None, "fro") else A
-    axes = tuple(range(A.ndim)) if dim is None else integers([dim])
+    input = input.abs() if input.dtype.is_complex and ord in (None, "fro") else input
+    axes = tuple(range(input.ndim)) if dim is None else integers([dim])
     if ord is None and (dim is None or len(axes) <= 2):
-        return vector_norm(A, 2, dim, keepdim, dtype=dtype)
+        return vector_norm(input, 2, dim, keepdim, dtype=dtype)
     if len(axes) == 1 and isinstance(ord, (int, float)):
-        return vector_norm(A, ord, axes, keepdim, dtype=dtype)
-    return matrix_norm(A, ord or 0, axes, keepdim, dtype=dtype)
+        return vector_norm(input, ord, axes, keepdim, dtype=dtype)
+    return matrix_norm(input, ord or 0, axes, keepdim, dtype=dtype)
 
 
 def matrix_rank(

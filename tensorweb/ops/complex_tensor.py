@@ -135,16 +135,15 @@ def from_real_part(
 
 
 @offers()
-def to(
-    input: Tensor, *args: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False
-) -> Tensor:
+def to(input: Tensor, *args: Any, device: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     device, dtype = parse_target(args, device, dtype)
     dtype = dtype or input.dtype
     if not dtype.is_complex:
         raise RuntimeError(f"{dtype} would lose the imaginary part: take .real or .abs() first")
     if isinstance(input, ComplexTensor):
-        return ComplexTensor(input._carrier.to(device, dtype.to_real()))
-    return complex(*_parts(input.to(device, dtype.to_real())))
+        pairs = input._carrier.to(device, dtype.to_real(), **options)
+        return input if pairs is input._carrier else ComplexTensor(pairs)
+    return complex(*_parts(input.to(device, dtype.to_real(), **options)))
 
 
 def _parts(value: Any) -> Parts:

@@ -12,7 +12,14 @@ from typing import Any, ClassVar, Self
 
 from tensorweb.core.devices import Device
 from tensorweb.core.shapes import wrap_axis
-from tensorweb.ops.registry import Definition, NotStridedError, attach, publish, publish_lazily
+from tensorweb.ops.registry import (
+    Definition,
+    NotStridedError,
+    attach,
+    attach_property,
+    publish,
+    publish_lazily,
+)
 from tensorweb.tensor import Tensor
 
 
@@ -131,19 +138,18 @@ def to_dense(self: Tensor) -> Tensor:
     return self
 
 
-Tensor.real = property(lambda self: self)  # type: ignore[attr-defined]
-
-
-@publish(method=False)
 def real(input: Tensor) -> Tensor:
-    return input.real
+    return input.real if input.dtype.is_complex else input
 
 
-@publish(method=False)
 def imag(input: Tensor) -> Tensor:
     if not input.dtype.is_complex:
         raise RuntimeError("imag is not implemented for tensors with non-complex dtypes.")
     return input.imag
+
+
+for _part in (real, imag):
+    publish(method=False)(attach_property(_part))
 
 
 @publish("conj_physical")

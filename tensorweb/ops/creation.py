@@ -131,6 +131,8 @@ def _dtypes_in(data: Any, found: set[DType]) -> Any:
         found.add(dtypes.from_numpy(data.dtype))
     elif isinstance(data, (int, float, complex)):
         found.add(defaults.dtype_of(type(data)))
+    elif data is None:
+        raise RuntimeError("Could not infer dtype of NoneType")
     elif isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
     else:

@@ -24,6 +24,7 @@ from tensorweb.core.shapes import broadcast_shapes, dense_strides, memory_order
 from tensorweb.formula.derivative import gradient
 from tensorweb.formula.expression import Expr, cast, leaves, operand, scalar, substitute, widen
 from tensorweb.ops.launch import common_device, complex_module, from_host, move
+from tensorweb.ops.registry import NotStridedError
 from tensorweb.tensor import Tensor, new, wrap
 
 Operand = Tensor | Number
@@ -320,7 +321,11 @@ class Pointwise:
             return self(left, right) if is_usual else _with_complex(name, left, right)
 
         def in_place(left: Tensor, right: Any) -> Tensor:
-            return self(left, right, into=left)
+            try:
+                return self(left, right, into=left)
+            except NotStridedError as error:
+                result = error.kind.function(f"__{name}__")(left.clone(), right)
+                return left._assign(result)
 
         for prefix, method in (("", self.operator(name)), ("r", reflected), ("i", in_place)):
             setattr(Tensor, f"__{prefix}{name}__", method)

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from tensorweb.autograd.tape import needs_grad
+from tensorweb.core.dtypes import as_dtype
 from tensorweb.tensor import Tensor
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -36,10 +37,10 @@ def publish(
     def register(definition: Definition) -> Definition:
         for name in (definition.__name__, *aliases):
             if function:
-                FUNCTIONS[name] = _with_options(definition)
+                FUNCTIONS[name] = with_options(definition)
             if method:
                 takes_dim = "dim" in _parameters(definition)
-                setattr(Tensor, name, _with_options(definition) if takes_dim else definition)
+                setattr(Tensor, name, with_options(definition) if takes_dim else definition)
             if in_place:
                 setattr(Tensor, f"{name}_", _in_place(definition))
         return definition
@@ -77,7 +78,8 @@ def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
-def _with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
+def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """The definition with `out=`, numpy's names, and the versions for complex and sparse tensors."""
     own = _parameters(definition)
     renames = {name: ours for name, ours in _NUMPY_NAMES.items() if ours in own}
 
@@ -86,6 +88,8 @@ def _with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
         if options:
             out = options.pop("out", None)
             options = {renames.get(name, name): value for name, value in options.items()}
+            if "dtype" in options:
+                options["dtype"] = as_dtype(options["dtype"])
         try:
             result = definition(*args, **options)
         except NotStridedError as error:

@@ -12,6 +12,7 @@ from tensorweb.ops import printing
 from tensorweb.ops.checks import checked
 from tensorweb.ops.composite import Composite
 from tensorweb.ops.creation import as_tensor
+from tensorweb.ops.pointwise import check_castable
 from tensorweb.tensor import Tensor, sparse_coo
 
 
@@ -99,6 +100,19 @@ class SparseTensor(Composite):
             return self._with(values)
         whole = self.coalesce()  # sums of converted values are not the converted sums
         return whole._with(whole._carrier.to(*args, **options))
+
+    def copy_(self, src: Tensor) -> SparseTensor:
+        """Take the places and values of another sparse tensor of this shape."""
+        if not isinstance(src, SparseTensor) or src.shape != self.shape:
+            raise RuntimeError(f"expected a sparse tensor of shape {list(self.shape)} to copy")
+        if self.requires_grad:
+            raise NotImplementedError("a sparse tensor that requires grad cannot be overwritten")
+        vars(self).update(vars(src.to(self.device, self.dtype).clone()))
+        return self
+
+    def _assign(self, result: Tensor) -> SparseTensor:
+        check_castable(result.dtype, self.dtype)
+        return self.copy_(result)
 
     def to_dense(self) -> Tensor:
         dense = self._carrier.new_zeros(1, *self._shape)

@@ -84,6 +84,7 @@ CASES = [
         "vander", lambda torch, a: (torch.vander(a[0].detach()), torch.linalg.vander(a, N=4)), TALL
     ),
     Case("norms", lambda torch, a: [torch.linalg.norm(a, p) for p in (None, "nuc", 2, -1)], TALL),
+    Case("numpy's names", lambda torch, a: torch.linalg.norm(a, axis=1, keepdims=True), TALL),
     Case("powers", lambda torch, a: (a.matrix_power(3), a.matrix_exp()), SQUARE, tolerance=2e-4),
     Case("complex arithmetic", arithmetic, X, X),
     Case("complex views", rearranged, X, X),

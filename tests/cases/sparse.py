@@ -49,6 +49,17 @@ def enormous(torch, values):
     return product[::300_000], torch.sparse.sum(x * 2, 1).coalesce().values()
 
 
+def as_a_buffer(torch, values):
+    module = torch.nn.Module()
+    module.register_buffer("edges", made(torch, values.detach()))
+    twin = copy.deepcopy(module).float()
+    twin.edges *= 2
+    module.load_state_dict(twin.state_dict())
+    total = torch.ones(3, 4)
+    total += module.edges
+    return total
+
+
 def elementwise(torch, x, dense):
     y = (dense.detach() > 0).to(dense.dtype)
     y = y.to_sparse() if x.is_sparse else y
@@ -72,6 +83,7 @@ CASES = [
     Case("values need coalescing", lambda torch, v: made(torch, v).values(), VALUES),
     Case("no such operation", lambda torch, v: made(torch, v).cos(), VALUES),
     Case("leaf gradient", leaf_gradient, VALUES, DENSE),
+    Case("as a buffer", as_a_buffer, VALUES),
     Case("enormous", enormous, VALUES, order=0),
     Case("softmax", lambda torch, v: torch.sparse.softmax(made(torch, v), 1).to_dense(), VALUES),
     Case("elementwise", like_dense(elementwise), VALUES, DENSE),
