@@ -33,7 +33,7 @@ def load(path_or_bytes: Source, device: DeviceLike | None = None, outputs: Outpu
         name = os.fspath(path_or_bytes)
         if name.startswith(("http://", "https://")):
             raise ValueError(f"{name} is an address: use `await tw.onnx.load_url(...)`")
-        locate = stored.in_folder(os.path.dirname(name) or os.curdir)
+        locate = stored.beside(name)
     else:
         name, locate = "the model", _nowhere
     with _naming(name):

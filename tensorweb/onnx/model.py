@@ -106,6 +106,8 @@ class Model(Module):
     def forward(self, /, *args: Any, **named: Any) -> Any:
         """The output, or a tuple of several, from inputs in their order or by name."""
         names = [port.name for port in self.inputs]
+        if args and isinstance(args[0], dict):
+            raise TypeError("Pass a dict of inputs as model(**feeds), or to model.run(feeds).")
         if len(args) > len(names):
             raise TypeError(f"The model takes the inputs {names}, and got {len(args)}.")
         if twice := named.keys() & names[: len(args)]:

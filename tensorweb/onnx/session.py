@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import tensorweb as tw
 from tensorweb.autograd.mode import no_grad
 from tensorweb.core.devices import CPU, WEBGL, DeviceLike
 from tensorweb.onnx.graph import Port
 from tensorweb.onnx.loading import Source, load
 from tensorweb.onnx.reader import Metadata
-from tensorweb.runtime import info
 
 _CPU_PROVIDER, _GPU_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -34,22 +34,18 @@ class InferenceSession:
         if isinstance(sess_options, DeviceLike):
             sess_options, device = None, sess_options
         paired = [entry[1] for entry in providers or () if not isinstance(entry, str)]
-        if sess_options is not None or any((*paired, *(provider_options or ()))):
-            raise TypeError(
-                "tensorweb has no session or provider options: leave them out. It optimises every "
-                "graph, `device=` picks the device, and `tw.start_threads()` the threads."
-            )
+        _warn_if_unused("sess_options", sess_options is not None)
+        _warn_if_unused("provider options", any((*paired, *(provider_options or ()))))
         self.model = load(path_or_bytes, _preferred(providers or ()) if device is None else device)
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: None = None,
+        run_options: Any = None,
     ) -> list[Any]:
         """The named outputs, or all if none is named."""
-        if run_options is not None:
-            raise TypeError("tensorweb has no run options: leave them out.")
+        _warn_if_unused("run_options", run_options is not None)
         names = [port.name for port in self.model.outputs]
         for name in output_names or ():
             if name not in names:
@@ -74,12 +70,23 @@ class InferenceSession:
         return [_GPU_PROVIDER, _CPU_PROVIDER] if self.model.device is WEBGL else [_CPU_PROVIDER]
 
 
+def _warn_if_unused(what: str, is_given: bool) -> None:
+    if is_given:
+        from warnings import warn
+
+        warn(
+            f"tensorweb does not use {what}, which change no result. It optimises every graph; "
+            "`device=` picks the device, and `tw.start_threads()` the number of threads.",
+            stacklevel=3,
+        )
+
+
 def _preferred(providers: Sequence[Any]) -> DeviceLike | None:
     for entry in providers:
         name = entry if isinstance(entry, str) else entry[0]
         if name == _CPU_PROVIDER:
             break
-        if name == _GPU_PROVIDER and info()["webgl"].get("hardware"):
+        if name == _GPU_PROVIDER and tw.cuda.is_available():
             return WEBGL
     return None
 

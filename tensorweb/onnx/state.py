@@ -73,7 +73,7 @@ def roles_of(document: Document) -> dict[str, Role]:
             weights.update(node.inputs[1:])
         elif node.op == "Add":
             weights.update(name for name in node.inputs if _is_bias(name, node, document, products))
-        elif "Linear" in node.op and node.op != "LinearAttention":
+        elif "quantizelinear" in node.op.lower() or "QLinear" in node.op or "QGemm" in node.op:
             scales.update(node.inputs[1:])
         if node.op == "BatchNormalization":
             statistics.update(node.inputs[3:])

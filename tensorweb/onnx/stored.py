@@ -149,18 +149,24 @@ def _place(name: str, stored: Stored) -> tuple[str, int]:
     return "/".join(parts), int(offset)
 
 
-def in_folder(folder: str) -> Locate:
+def beside(model: str) -> Locate:
+    """Finds data files in a model's folder. Links may also lead to where the model's own does.
+
+    That is how Hugging Face's cache keeps a model's files.
+    """
+    folder = os.path.realpath(os.path.dirname(model))
+    roots = folder, os.path.dirname(os.path.realpath(model))
+
     def locate(location: str) -> str:
-        root = os.path.realpath(folder)
-        path = os.path.realpath(os.path.join(root, location))
-        if os.path.commonpath([root, path]) != root:
+        path = os.path.realpath(os.path.join(folder, location))
+        if not any(path.startswith(os.path.join(root, "")) or path == root for root in roots):
             raise FileFormatError(
                 f"its data file '{location}' is a link that leads outside the model's folder"
             )
         if not os.path.isfile(path):
             raise FileNotFoundError(
                 f"The model keeps its weights in the data file '{location}', which is missing: "
-                f"put it beside the model, in {root}"
+                f"put it beside the model, in {folder}"
             )
         return path
 

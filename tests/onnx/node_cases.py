@@ -14,6 +14,10 @@ PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
 
 
+# Where the exact answer is 0, these expect 2e-7, the rounding of numpy's own transform in float32.
+NOISY = {"dft_inverse", "dft_inverse_opset19"}
+
+
 def operators_of(graph):
     for node in graph.node:
         yield node.op_type
@@ -88,7 +92,10 @@ def check(got, expected, case):
     if case["random"]:
         return  # the standard fixes no generator, so only the form can be compared
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(got, expected, *case["tolerance"])
+        relative, absolute = case["tolerance"]
+        np.testing.assert_allclose(
+            got, expected, relative, 3e-7 if case["name"] in NOISY else absolute
+        )
     else:
         np.testing.assert_array_equal(got, expected)
 

@@ -48,6 +48,8 @@ def test_the_session_has_onnxruntimes_interface(tmp_path):
         ]
         assert described[0] == described[1]
     assert ours.get_modelmeta().graph_name == theirs.get_modelmeta().graph_name
+    with pytest.warns(UserWarning, match="does not use sess_options"):
+        tw.onnx.InferenceSession(CONTENT, onnxruntime.SessionOptions())
     assert ours.get_providers() == ["CPUExecutionProvider"]
     assert_close(ours.run(None, {"x": FEEDS["x"].tolist()}), theirs.run(None, FEEDS))
 
@@ -164,6 +166,16 @@ def test_data_outside_the_folder_is_refused(tmp_path, location):
     (tmp_path / "inner" / "m.onnx").write_bytes(with_tensor(tensor))
     with pytest.raises(tw.FileFormatError, match="outside the model's folder"):
         tw.onnx.load(tmp_path / "inner" / "m.onnx")
+
+
+def test_a_model_and_its_data_may_both_be_links(tmp_path):
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    save_with_data(tmp_path / "blobs")
+    for name in ("model.onnx", "model.onnx.data"):
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
+    session = tw.onnx.InferenceSession(tmp_path / "snapshot" / "model.onnx")
+    assert_close(session.run(None, FEEDS), reference(CONTENT, FEEDS))
 
 
 @pytest.mark.parametrize("raw", [False, True])

@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 from tensorweb.onnx.operators import registry
-from tests.onnx.node_cases import all_cases, cases_file, judge_all
+from tests.onnx.node_cases import NOISY, all_cases, cases_file, judge_all
 
 TABLE = Path(__file__).parents[2] / "docs" / "onnx-operators.md"
 LEAST_SHARE = {"cpu": 0.95, "wasm": 0.95, "webgl": 0.90}
@@ -34,11 +34,14 @@ def verdicts(page, device, full):
     return page(judge_all, cases_file(), names, device, runs)
 
 
+def has_passed(case, results):
+    """A case whose own values cannot be reproduced never counts."""
+    return results[case["name"]][0] == "passed" and not case["random"] and case["name"] not in NOISY
+
+
 def share_passed(results):
-    """Of the cases on plain tensors. Random ones have no one answer, and never count."""
     cases = [case for case in all_cases() if case["plain"] and case["name"] in results]
-    passed = sum(results[case["name"]][0] == "passed" and not case["random"] for case in cases)
-    return passed, len(cases)
+    return sum(has_passed(case, results) for case in cases), len(cases)
 
 
 def test_cases_pass_or_are_refused(target, full):
@@ -66,10 +69,10 @@ def is_supported(name):
 @pytest.mark.full
 def test_the_table_is_written(in_browser):
     results = {device: verdicts(in_browser, device, True) for device in LEAST_SHARE}
-    cases = [case for case in all_cases() if not case["random"]]
+    cases = all_cases()
     counts = Counter(name for case in cases for name in case["operators"])
     passes = [
-        Counter(n for c in cases for n in c["operators"] if result[c["name"]][0] == "passed")
+        Counter(n for c in cases for n in c["operators"] if has_passed(c, result))
         for result in results.values()
     ]
     shares = [share_passed(result) for result in results.values()]
@@ -83,8 +86,9 @@ def test_the_table_is_written(in_browser):
 `pytest tests/onnx/test_node_cases.py --full` writes this page. It runs the node cases of onnx
 {onnx.__version__} in Chromium, eagerly and then compiled, at the cases' own tolerances. A case
 counts for each operator in it. One that does not pass raises an error, which on `webgl` is mostly
-the refusal of float64. Cases with random results are checked for type and shape, and do not count
-as passed. [ONNX models](onnx.md) describes the interface.
+the refusal of float64. Two kinds run and are not counted as passed: cases with random results, of
+which the type and shape are checked, and two of DFT that expect a rounding error of 2e-7 where the
+answer is 0. [ONNX models](onnx.md) describes the interface.
 
 Not supported: {", ".join(missing)}.
 

@@ -33,6 +33,7 @@ FAMILIES = (
     "losses",
     "signal",
     "packing",
+    "microsoft",
 )
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
