@@ -90,6 +90,8 @@ def _export(name, exporter, path, options):
     import torch
 
     names, axes, example = list(feeds_for(name)), _free_axes(name, exporter), _example(name)
+    if options.get("dynamic_axes", True) is None:  # a fixed shape, which is that of the feeds
+        example = tuple(map(torch.from_numpy, feeds_for(name).values()))
     if exporter == "legacy":
         # Opset 14 has no LayerNormalization or Gelu, so they come spelt out.
         options = {"opset_version": 14, "dynamic_axes": dict(zip(names, axes))} | options
