@@ -15,8 +15,8 @@ from benchmarks.measure import Timing, measure
 from benchmarks.workloads import WORKLOADS, Workload
 from tensorweb.host.browser import BrowserPage, open_chromium
 
-HEADER = "| Work | ms | Peer | ms | Speed-up | Target | First result, ms |\n|---|--:|---|--:|--:|--:|--:|"
-
+HEADER = """| Work | ms | Peer | ms | Speed-up | Target | First result, ms |
+|---|--:|---|--:|--:|--:|--:|"""
 TIME_IMPORTS = """
 from time import perf_counter
 start = perf_counter(); import numpy; middle = perf_counter(); import tensorweb

@@ -19,6 +19,8 @@ from tests.onnx import zoo
 ORT, TFJS = "ONNX Runtime Web", "TF.js"
 CHECKED_STEPS = 20
 
+onnxruntime.set_default_logger_severity(3)  # errors only
+
 
 class Workload(NamedTuple):
     name: str
