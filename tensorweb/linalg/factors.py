@@ -9,8 +9,8 @@ import numpy as np
 from tensorweb.autograd.tape import record, record_joint
 from tensorweb.linalg.host import LinAlgError, check_matrix, identity_like, on_host
 from tensorweb.linalg.systems import solve_triangular
+from tensorweb.ops.complex_tensor import ComplexTensor
 from tensorweb.ops.joining import cat
-from tensorweb.ops.launch import complex_module
 from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor
 
@@ -108,19 +108,33 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     return eigh(A, UPLO).eigenvalues
 
 
+def _refuse(*_: Any) -> Any:
+    raise NotImplementedError(
+        "linalg.eig has only the first derivatives of its eigenvalues: for a symmetric A, use eigh"
+    )
+
+
+def _eig_gradient(grads: list[Any], needed: list[bool], pairs: Tensor) -> list[Tensor]:
+    def compute(vectors: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        adjoint = (vectors @ [1, 1j]).conj().mT
+        return np.linalg.solve(adjoint, (grad @ [1, 1j])[..., None] * adjoint).real
+
+    if grads[1] is not None:
+        _refuse()
+    result = on_host("eig", compute, pairs, grads[0])
+    return [record("Error", result, (pairs, _refuse), (grads[0], _refuse))]
+
+
 def eig(A: Tensor) -> Any:
-    """The complex eigenvalues and eigenvectors of any real matrix. They have no gradient."""
+    """The complex eigenvalues and eigenvectors of any real matrix."""
     check_matrix("eig", A, square=True)
 
     def compute(values: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.stack([x.real, x.imag], -1) for x in np.linalg.eig(values))
 
-    def refuse(*_: Any) -> Any:
-        raise NotImplementedError("linalg.eig has no gradient here: for a symmetric A, use eigh")
-
     pairs = on_host("eig", compute, A)
-    record_joint("LinalgEigBackward0", pairs, (A,), refuse)
-    L, V = map(complex_module().ComplexTensor, pairs)
+    record_joint("LinalgEigBackward0", pairs, (A,), _eig_gradient, pairs[1:])
+    L, V = map(ComplexTensor, pairs)
     return named("linalg_eig", eigenvalues=L, eigenvectors=V)
 
 

@@ -111,9 +111,17 @@ def view_as_real(input: Tensor) -> Tensor:
     return input._carrier.view_as(input._carrier)
 
 
-def complex(real: Tensor, imag: Tensor) -> ComplexTensor:
+def _joined(real: Tensor, imag: Tensor) -> ComplexTensor:
     pairs = stack(broadcast_tensors(real, imag), -1)
     return ComplexTensor(pairs if pairs.dtype in dtypes.COMPLEX_OF else pairs.float())
+
+
+def complex(real: Tensor, imag: Tensor) -> ComplexTensor:
+    if real.dtype is not imag.dtype or real.dtype not in dtypes.COMPLEX_OF:
+        raise RuntimeError(
+            f"Expected both inputs to be float32 or float64, but got {real.dtype} and {imag.dtype}"
+        )
+    return _joined(real, imag)
 
 
 def polar(abs: Tensor, angle: Tensor) -> ComplexTensor:
@@ -143,7 +151,7 @@ def to(input: Tensor, *args: Any, device: Any = None, dtype: Any = None, **optio
     if isinstance(input, ComplexTensor):
         pairs = input._carrier.to(device, dtype.to_real(), **options)
         return input if pairs is input._carrier else ComplexTensor(pairs)
-    return complex(*_parts(input.to(device, dtype.to_real(), **options)))
+    return _joined(*_parts(input.to(device, dtype.to_real(), **options)))
 
 
 def _parts(value: Any) -> Parts:
@@ -162,16 +170,16 @@ def _offer_linear(name: str) -> None:
     """An operation that does the same to each part. What is a view of the parts stays a view."""
 
     def apply(input: ComplexTensor, *args: Any, **options: Any) -> Any:
-        def joined(real: Tensor, imag: Tensor) -> ComplexTensor:
+        def pair(real: Tensor, imag: Tensor) -> ComplexTensor:
             pairs = input._carrier
             if real._storage is not pairs._storage:
-                return complex(real, imag)
+                return _joined(real, imag)
             strides = (*real._layout.strides, pairs.stride(-1))
             return ComplexTensor(pairs.as_strided((*real.shape, 2), strides, real._offset))
 
         operation = getattr(Tensor, name, None) or FUNCTIONS[name]
         real, imag = (operation(part, *args, **options) for part in _parts(input))
-        return tuple(map(joined, real, imag)) if isinstance(real, tuple) else joined(real, imag)
+        return tuple(map(pair, real, imag)) if isinstance(real, tuple) else pair(real, imag)
 
     offers(name, method=hasattr(Tensor, name))(apply)
 
@@ -187,7 +195,7 @@ for _name in (
 
 def _offer_joining(name: str) -> None:
     def join(tensors: Sequence[Tensor], dim: int = 0) -> ComplexTensor:
-        return complex(*[FUNCTIONS[name](parts, dim) for parts in zip(*map(_parts, tensors))])
+        return _joined(*[FUNCTIONS[name](parts, dim) for parts in zip(*map(_parts, tensors))])
 
     offers(name, method=False)(join)
 
@@ -198,7 +206,7 @@ _offer_joining("stack")
 
 @offers(method=False)
 def where(condition: Tensor, input: Any, other: Any) -> ComplexTensor:
-    return complex(
+    return _joined(
         *[FUNCTIONS["where"](condition, *pair) for pair in zip(_parts(input), _parts(other))]
     )
 
@@ -210,7 +218,7 @@ def _multilinear(operation: Callable[..., Tensor], *operands: Any) -> ComplexTen
         power = sum(number for number, _ in choice)  # of i
         term = operation(*[part for _, part in choice])
         sums[power % 2] = sums[power % 2] + (term if power % 4 < 2 else -term)
-    return complex(*sums)
+    return _joined(*sums)
 
 
 def _offer_product(name: str) -> None:
@@ -231,7 +239,7 @@ def einsum(equation: str, *operands: Any) -> ComplexTensor:
 
 @offers()
 def add(input: Any, other: Any, *, alpha: float = 1) -> ComplexTensor:
-    return complex(*[a + alpha * b for a, b in zip(_parts(input), _parts(other))])
+    return _joined(*[a + alpha * b for a, b in zip(_parts(input), _parts(other))])
 
 
 @offers()
@@ -241,7 +249,7 @@ def sub(input: Any, other: Any, *, alpha: float = 1) -> ComplexTensor:
 
 @offers("conj", "conj_physical")
 def conj(input: ComplexTensor) -> ComplexTensor:
-    return complex(input.real, -input.imag)
+    return _joined(input.real, -input.imag)
 
 
 @offers("abs", "__abs__")
@@ -267,7 +275,7 @@ def div(input: Any, other: Any) -> ComplexTensor:
         return div(mul(input, conj(div(other, size))), size)
     if isinstance(other, builtins.complex):
         return mul(input, 1 / other)
-    return complex(*[part / other for part in _parts(input)])
+    return _joined(*[part / other for part in _parts(input)])
 
 
 @offers()
@@ -277,7 +285,7 @@ def exp(input: ComplexTensor) -> ComplexTensor:
 
 @offers()
 def log(input: ComplexTensor) -> ComplexTensor:
-    return complex(absolute(input).log(), angle(input))
+    return _joined(absolute(input).log(), angle(input))
 
 
 @offers()
@@ -287,7 +295,7 @@ def pow(input: Any, exponent: Any) -> ComplexTensor:
     if isinstance(exponent, (int, float)):
         return polar(absolute(input) ** exponent, angle(input) * exponent)
     if isinstance(input, Tensor):
-        return exp(mul(log(complex(*_parts(input))), exponent))
+        return exp(mul(log(_joined(*_parts(input))), exponent))
     return exp(mul(exponent, builtins.complex(np.log(builtins.complex(input)))))
 
 

@@ -79,7 +79,7 @@ def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:
 
 
 def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """The definition with `out=`, numpy's names, and the versions for complex and sparse tensors."""
+    """The definition with `out=`, numpy's names, and its complex and sparse versions."""
     own = _parameters(definition)
     renames = {name: ours for name, ours in _NUMPY_NAMES.items() if ours in own}
 

@@ -85,6 +85,12 @@ CASES = [
     ),
     Case("norms", lambda torch, a: [torch.linalg.norm(a, p) for p in (None, "nuc", 2, -1)], TALL),
     Case("numpy's names", lambda torch, a: torch.linalg.norm(a, axis=1, keepdims=True), TALL),
+    Case(
+        "eigenvalues",
+        lambda torch, a: torch.linalg.eigvals(a).abs().sum(-1),
+        SQUARE,
+        tolerance=2e-4,
+    ),
     Case("powers", lambda torch, a: (a.matrix_power(3), a.matrix_exp()), SQUARE, tolerance=2e-4),
     Case("complex arithmetic", arithmetic, X, X),
     Case("complex views", rearranged, X, X),

@@ -63,7 +63,10 @@ class Call(NamedTuple):
             result = getattr(first.clone(), f"{self.name}_")(*rest, **options)
         if self.transposed:
             # The strides that follow from such inputs are an accident of PyTorch's own steps.
-            result = [x.contiguous() if type(x) is torch.Tensor else x for x in flattened(result)]
+            result = [
+                x.contiguous() if getattr(x, "layout", None) is torch.strided else x
+                for x in flattened(result)
+            ]
         return JUDGED[self.judged](result)
 
 
