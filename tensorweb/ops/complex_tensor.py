@@ -113,6 +113,8 @@ def view_as_real(input: Tensor) -> Tensor:
 
 def _joined(real: Tensor, imag: Tensor) -> ComplexTensor:
     pairs = stack(broadcast_tensors(real, imag), -1)
+    if pairs.dtype is dtypes.float16:
+        raise NotImplementedError("there is no complex type for float16: convert with .float()")
     return ComplexTensor(pairs if pairs.dtype in dtypes.COMPLEX_OF else pairs.float())
 
 

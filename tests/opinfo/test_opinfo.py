@@ -55,15 +55,13 @@ def base_tolerance(case, expected):
 def allow_for_rounding(case, actual, expected, tolerance):
     """What to expect, and the tolerance, once PyTorch's own rounding errors are counted.
 
-    Its result in wider dtypes shows them. An element may agree with that one instead, and a sensitive
-    case may err a few times as much as PyTorch does.
+    Its result in wider dtypes shows them. An element may agree with that one instead, and a
+    sensitive case may err a few times as much as PyTorch does.
     """
-    wide = [
-        Values(x.array.astype(WIDER.get(x.array.dtype.name, x.array.dtype))) for x in case.inputs
-    ]
-    exact = arrays_in(
-        outcome(Case(case.name, case.function, *wide, order=case.order), torch, "cpu")
-    )
+    arrays = [make.array for make in case.inputs]
+    wide = [Values(x.astype(WIDER.get(x.dtype.name, x.dtype))) for x in arrays]
+    wide_case = Case(case.name, case.function, *wide, order=case.order)
+    exact = arrays_in(outcome(wide_case, torch, "cpu"))
     expected, ours, worst = deepcopy(expected), arrays_in(actual), 0
     for label, theirs in arrays_in(expected).items():
         both = [found[label] for found in (exact, ours) if label in found]
