@@ -87,7 +87,11 @@ def _derivative(input: Tensor, spacing: Any, axis: int, edge_order: int) -> Tens
 
 @publish(method=False)
 def gradient(
-    input: Tensor, *, spacing: Any = None, dim: int | Sequence[int] | None = None, edge_order: int = 1
+    input: Tensor,
+    *,
+    spacing: Any = None,
+    dim: int | Sequence[int] | None = None,
+    edge_order: int = 1,
 ) -> tuple[Tensor, ...]:
     require(edge_order in (1, 2), "gradient only supports edge_order=1 and edge_order=2")
     require(input.dtype.is_signed, f"gradient does not support {input.dtype}")
