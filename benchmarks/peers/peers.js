@@ -86,30 +86,31 @@ async function tensorFlow({ device, threads, operation, network, ...options }, i
   tf.wasm.setThreadsCount(threads);
   if (!(await tf.setBackend(device))) throw new Error(`TensorFlow.js has no ${device}`);
   const upload = ({ data, shape, dtype }) => tf.tensor(data, shape, dtype);
+  // The values are read outside `tidy`, which would search each of them for tensors.
+  const reading = (compute) => () => {
+    const result = tf.tidy(compute);
+    const values = result.dataSync();
+    result.dispose();
+    return values;
+  };
 
   if (operation) {
     const { w, ...varying } = inputs;
     const weights = w && upload(w);
-    return () =>
-      tf.tidy(() => {
-        const tensors = Object.entries(varying).map(([name, input]) => [name, upload(input)]);
-        return TF_OPERATIONS[operation](
-          tf,
-          { w: weights, ...Object.fromEntries(tensors) },
-          options,
-        ).dataSync();
-      });
+    return reading(() => {
+      const tensors = Object.entries(varying).map(([name, input]) => [name, upload(input)]);
+      return TF_OPERATIONS[operation](tf, { w: weights, ...Object.fromEntries(tensors) }, options);
+    });
   }
   const { x, labels, ...initial } = inputs;
   const weights = Object.values(initial).map((input) => tf.variable(upload(input)));
   const optimiser = tf.train.adam(1e-3, 0.9, 0.999, 1e-8);
-  return () =>
-    tf.tidy(() => {
-      const [batch, wanted] = [upload(x), tf.oneHot(upload(labels), 10)];
-      const loss = () =>
-        tf.losses.softmaxCrossEntropy(wanted, TF_NETWORKS[network](tf, batch, weights));
-      return optimiser.minimize(loss, true).dataSync();
-    });
+  return reading(() => {
+    const [batch, wanted] = [upload(x), tf.oneHot(upload(labels), 10)];
+    const loss = () =>
+      tf.losses.softmaxCrossEntropy(wanted, TF_NETWORKS[network](tf, batch, weights));
+    return optimiser.minimize(loss, true);
+  });
 }
 
 const MAKERS = {
