@@ -69,7 +69,8 @@ class _Trace:
             result = call(*arguments)
         chosen = tuple(arguments[number] for number in numbers)
         self.chosen = chosen[0] if isinstance(argnums, int) else chosen
-        self.result, self.aux = result if has_aux else (result, None)
+        self.result = result[0] if has_aux else result
+        self.aux = result[1] if has_aux else None
         self.inputs, self.outputs = _leaves(chosen), _leaves(self.result)
         # The results need a history only if a gradient could go on to something outside the call.
         self.keeps_graph = records and reaches_beyond(_leaves(result), fresh)

@@ -209,7 +209,7 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
 def _put(view: Tensor, picks: Picks, value: Any, accumulate: bool) -> None:
     (axis, first), *others = picks.items()
     is_number = not isinstance(value, Tensor)
-    is_single = is_number or (value.numel() == 1 and value.dtype is view.dtype)
+    is_single = is_number or value.numel() == 1
     if first.dtype is dtypes.bool_ and is_single and not others and not accumulate:
         # One value under one mask needs no indices, and so nothing from the host.
         mask = first.view(first.shape + (1,) * (view.ndim - axis - first.ndim))

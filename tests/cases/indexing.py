@@ -43,6 +43,7 @@ def assign_under_mask(torch, x, row):
     y, z = x.clone(), x.clone()
     y[x > 0] = 0
     y[:, row > 0] = row[0]
+    y[x < -1] = torch.tensor(3)
     z[x > 0] *= 2
     z[x[:, 0] > 0] = row
     return y, z
