@@ -178,8 +178,10 @@ def normalize_channels(
 @lru_cache(maxsize=1024)
 def _plan_channels(input: Layout, *vectors: Layout) -> Any:
     wide = input.dtype.compute
-    values: Any = [cast(operand(number, each.dtype), wide) for number, each in enumerate(vectors)]
-    fold = Map(_scale_and_shift(*values, epsilon=scalar(0, wide)))
+    mean, variance, weight, bias = [
+        cast(operand(number, each.dtype), wide) for number, each in enumerate(vectors)
+    ]
+    fold = Map(_scale_and_shift(mean, variance, weight, bias, scalar(0, wide)))
     apply = muladd(widen(operand(0, input.dtype)), operand(1, wide), operand(2, wide))
     vector = vectors[0].packed(wide)
     repeated = along_channels(vector, input.shape)

@@ -15,17 +15,18 @@ from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import cast, eq, operand, scalar, where, widen
 from tensorweb.formula.floats import isnan
+from tensorweb.ops.convolution import Convolution
 from tensorweb.ops.launch import compute, seen_as
 from tensorweb.ops.ranges import arange
 from tensorweb.ops.reductions import sum_of_products
 from tensorweb.ops.windows import (
     has_channels_last,
     image_layout,
-    overlap_add,
     plan_tuned,
     spans,
     windows,
 )
+from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor, new
 
 _NOWHERE = 2**31 - 1  # the index of padding, which loses to every real one
@@ -69,13 +70,23 @@ def _pool(image: Tensor, window: Window, positions: Shape, combine: str, *scalar
     return result
 
 
+@lru_cache(maxsize=1024)
+def _as_convolution(image: Layout, window: Window, output: Layout) -> Convolution:
+    """A sum of windows is a convolution of each channel with equal weights."""
+    channels = image.shape[1]
+    dense = image_layout(image, image.shape, has_channels_last(image))
+    return Convolution(
+        window, channels, dense, image.restrided((channels, 1, *window.size)), output
+    )
+
+
 def sum_pool(image: Tensor, window: Window, positions: Shape, divisor: int = 1) -> Tensor:
     """The sum of each window over `divisor`."""
-    shape = image._layout.shape
+    layout = image._layout
 
     def gradient(grad: Tensor) -> Tensor:
-        shares = (grad / divisor).view(_with_taps(grad._layout).shape)
-        return overlap_add(shares.expand(shape[:2] + window.size + positions), window, shape[2:])
+        convolution = _as_convolution(layout, window, grad._layout.packed())
+        return convolution.transposed(grad, filled(convolution.weight, 1 / divisor))
 
     result = _pool(image, window, positions, "sum", divisor)
     return record(f"AvgPool{len(positions)}DBackward0", result, (image, gradient))

@@ -18,7 +18,7 @@ def observe_ours(device, build, call):
 
 def check(actual, build):
     (text, values), (expected_text, expected) = actual, observe(torch, "cpu", build, LAYERS[build])
-    assert text == expected_text
+    assert text.replace("torch.cuda.", "torch.") == expected_text  # the reference is on cpu
     assert list(values) == list(expected)
     for name in expected:
         assert_close(values[name], expected[name], 2e-4, name)

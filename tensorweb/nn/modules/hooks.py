@@ -43,7 +43,7 @@ class Hooked:
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
-        return RemovableHandle(self._module_hooks, _Entry("input", hook, with_kwargs), prepend)
+        return _add(self, _Entry("input", hook, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -60,14 +60,18 @@ class Hooked:
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` in backward. It may return other gradients."""
-        return RemovableHandle(self._module_hooks, _Entry("grad_output", hook), prepend)
+        return _add(self, _Entry("grad_output", hook), prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)`. It may return another `grad_input`."""
-        return RemovableHandle(self._module_hooks, _Entry("grad_input", hook), prepend)
+        return _add(self, _Entry("grad_input", hook), prepend)
 
     # Tutorials on saliency maps still use this older name.
     register_backward_hook = register_full_backward_hook
+
+
+def _add(module: Hooked, entry: Any, prepend: bool) -> RemovableHandle:
+    return RemovableHandle(module._module_hooks, entry, prepend)
 
 
 def _entries(module: Hooked, stage: str) -> list[_Entry]:

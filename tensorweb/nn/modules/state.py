@@ -47,7 +47,7 @@ def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) 
         [key for key, place in places.items() if key not in state and place[1] != _OPTIONAL],
         [key for key in state if key not in places],
     )
-    found = [(key, state[key], *place) for key, place in places.items() if key in state]
+    found: list[Any] = [(key, state[key], *place) for key, place in places.items() if key in state]
     problems = [
         f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in listed) + ". "
         for kind, listed in zip(("Missing", "Unexpected"), keys)
