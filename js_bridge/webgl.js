@@ -95,7 +95,7 @@ function take(extent) {
   const surface = pool.take(extent);
   if (surface) return surface;
   checkContext();
-  const wanted = extent.format.bytes * extent.width * extent.height;
+  const wanted = extent.format.bytes * extent.width * extent.height * (extent.layers || 1);
   throw failure("Full", `${pool.bytes - pool.idleBytes} ${wanted}`);
 }
 
@@ -166,9 +166,9 @@ function prepareDraw({ source, words, patches, inputs, outputs, rows, band }) {
       for (const block of fresh) swap(block, null);
       throw error;
     }
-    sources.forEach(({ texture }, unit) => {
+    sources.forEach((surface, unit) => {
       gl.activeTexture(gl.TEXTURE0 + unit);
-      gl.bindTexture(gl.TEXTURE_2D, texture);
+      pool.bind(surface);
     });
     const [first, ...others] = fresh.map(surfaceOf);
     gl.bindFramebuffer(gl.FRAMEBUFFER, first?.framebuffer ?? null);

@@ -12,6 +12,7 @@
  * @property {Format} format
  * @property {number} width
  * @property {number} height
+ * @property {number} layers  If any, it is an array of textures, the targets of one draw.
  * @property {string} key  Textures with one key can stand in for each other.
  *
  * @typedef {{extent: Extent, texture: WebGLTexture, framebuffer: WebGLFramebuffer}} Surface
@@ -21,8 +22,8 @@ const MOST_IDLE_SURFACES = 1024;
 const MOST_IDLE_BYTES = 512 * 2 ** 20;
 
 /** @param {Extent} extent */
-function bytesOf({ format, width, height }) {
-  return format.bytes * width * height;
+function bytesOf({ format, width, height, layers }) {
+  return format.bytes * width * height * (layers || 1);
 }
 
 class TexturePool {
@@ -46,6 +47,13 @@ class TexturePool {
    * @param {Extent} extent */
   take(extent) {
     return this.#takeIdle(extent, "pop") ?? this.#create(extent);
+  }
+
+  /** Bind a surface's texture to the active unit, and give its target. @param {Surface} surface */
+  bind({ extent, texture }) {
+    const target = extent.layers ? this.gl.TEXTURE_2D_ARRAY : this.gl.TEXTURE_2D;
+    this.gl.bindTexture(target, texture);
+    return target;
   }
 
   /** @param {Surface} surface */
@@ -90,25 +98,35 @@ class TexturePool {
     const surface = { extent, texture: gl.createTexture(), framebuffer: gl.createFramebuffer() };
     this.surfaces += 1;
     this.bytes += bytesOf(extent);
-    gl.bindTexture(gl.TEXTURE_2D, surface.texture);
-    gl.texStorage2D(gl.TEXTURE_2D, 1, gl[extent.format.internal], extent.width, extent.height);
+    const { format, width, height, layers } = extent;
+    const target = this.bind(surface);
+    if (layers) gl.texStorage3D(target, 1, gl[format.internal], width, height, layers);
+    else gl.texStorage2D(target, 1, gl[format.internal], width, height);
     if (gl.getError()) {
       this.#destroy(surface);
       if (!this.idle.size) return undefined;
       this.trim(0);
       return this.#create(extent);
     }
-    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
-    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
-    gl.bindFramebuffer(gl.FRAMEBUFFER, surface.framebuffer);
-    gl.framebufferTexture2D(
-      gl.FRAMEBUFFER,
-      gl.COLOR_ATTACHMENT0,
-      gl.TEXTURE_2D,
-      surface.texture,
-      0,
-    );
+    gl.texParameteri(target, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
+    gl.texParameteri(target, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
+    this.#attach(surface);
     return surface;
+  }
+
+  /** @param {Surface} surface */
+  #attach({ extent, texture, framebuffer }) {
+    const { gl } = this;
+    gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
+    if (!extent.layers) {
+      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, texture, 0);
+      return;
+    }
+    const attachments = Array.from({ length: extent.layers }, (_, at) => gl.COLOR_ATTACHMENT0 + at);
+    for (const [layer, attachment] of attachments.entries()) {
+      gl.framebufferTextureLayer(gl.FRAMEBUFFER, attachment, texture, 0, layer);
+    }
+    gl.drawBuffers(attachments);
   }
 
   /** @param {Surface} surface */

@@ -15,6 +15,17 @@ uvec4 fetch(usampler2D source, ivec2 rows, int texel) {
   return texelFetch(source, spot(rows, texel), 0);
 }
 
+vec4 fetch_layer(sampler2DArray source, ivec2 rows, int texel, int layer) {
+  return texelFetch(source, ivec3(spot(rows, texel), layer), 0);
+}
+
+vec4 collect_layers(sampler2DArray source, ivec2 rows, ivec4 at, ivec4 layers) {
+  return vec4(fetch_layer(source, rows, at.x >> 2, layers.x)[at.x & 3],
+              fetch_layer(source, rows, at.y >> 2, layers.y)[at.y & 3],
+              fetch_layer(source, rows, at.z >> 2, layers.z)[at.z & 3],
+              fetch_layer(source, rows, at.w >> 2, layers.w)[at.w & 3]);
+}
+
 float pick(sampler2D source, ivec2 rows, int place) {
   return fetch(source, rows, place >> 2)[place & 3];
 }

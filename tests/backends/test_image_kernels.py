@@ -1,15 +1,16 @@
-"""Convolutions, pools and their gradients on wasm, with random windows, strides and tails."""
+"""Convolutions, pools and their gradients on the browser devices, with random windows, strides and tails."""
 
 import pytest
 
 from tests.backends import fuzz_images
 from tests.backends.fuzz import run_trials
 
-# For each target: the options of its page, and its trials of each kernel.
+# For each target: its device, the options of its page, and its trials of each kernel.
 TARGETS = {
-    "relaxed-simd": ({}, 80),
-    "plain-simd": ({"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 25),
-    "threads": ({"isolated": True, "threads": 3}, 25),
+    "relaxed-simd": ("wasm", {}, 80),
+    "plain-simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 25),
+    "threads": ("wasm", {"isolated": True, "threads": 3}, 25),
+    "webgl": ("webgl", {}, 25),
 }
 KERNELS = [name.removeprefix("fuzz_") for name in vars(fuzz_images) if name.startswith("fuzz_")]
 
@@ -17,10 +18,10 @@ KERNELS = [name.removeprefix("fuzz_") for name in vars(fuzz_images) if name.star
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_kernels_agree_with_numpy(shared_page, target, kernel, full):
-    options, count = TARGETS[target]
+    device, options, count = TARGETS[target]
     count *= 10 if full else 1
     first = 1_000_000 * list(TARGETS).index(target)
     trial, seeds = getattr(fuzz_images, f"fuzz_{kernel}"), range(first, first + count)
-    failures, accepted = shared_page(**options)(run_trials, trial, "wasm", seeds)
+    failures, accepted = shared_page(**options)(run_trials, trial, device, seeds)
     assert not failures, f"{len(failures)} of {count} failed:\n" + "\n".join(failures[:5])
     assert accepted > count // 4

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from tensorweb.backends.webgl.formulas import type_of
@@ -57,6 +58,17 @@ def coordinates(shader: Shader, index: str, shape: Shape, kind: str = "int") -> 
         found.append(shader.let(kind, f"{rest} - {outer} * {length}"))
         rest = outer
     return [rest, *reversed(found)][: len(shape)]
+
+
+@contextmanager
+def loops(shader: Shader, bounds: Sequence[tuple[str, str]]) -> Iterator[list[str]]:
+    """The body of nested loops, each from a start to an end. It gives their variables."""
+    names = [f"step{number}" for number in range(len(bounds))]
+    with ExitStack() as scopes:
+        for name, (start, end) in zip(names, bounds, strict=True):
+            head = f"for (int {name} = {start}; {name} < {end}; {name}++)"
+            scopes.enter_context(shader.scope(head))
+        yield names
 
 
 def distance(shader: Shader, at: Sequence[str], strides: Sequence[int]) -> str:

@@ -13,7 +13,7 @@ _FILES = ("numbers.glsl", "long.glsl", "fetch.glsl")
 # Phones give floats, integers and samplers few bits unless they are told otherwise.
 _HEADER = "#version 300 es\n" + "".join(
     f"precision highp {kind};\n"
-    for kind in ("float", "int", "sampler2D", "isampler2D", "usampler2D")
+    for kind in ("float", "int", "sampler2D", "sampler2DArray", "isampler2D", "usampler2D")
 )
 
 _NAME = re.compile(r"\w+")

@@ -30,11 +30,11 @@ Operands = Mapping[int, str] | Sequence[str]
 
 class Shader:
     """Draws all of `targets`, which have one width and height. They get fresh textures, so they
-    may also be read, with their old values.
+    may also be read, with their old values. Each layer of a block counts as a target.
     """
 
     def __init__(self, routine: Routine, targets: Sequence[Block], scalars: Scalars = ()) -> None:
-        self.targets = targets
+        self.targets = [block for block in targets for _ in range(block.extent.layers or 1)]
         self._routine = routine
         self._scalars = scalars
         self._inputs: list[Block] = []
@@ -43,7 +43,7 @@ class Shader:
         self._scalar_values: dict[Expr, str] = {}
         self._functions: dict[tuple[Expr, ...], str] = {}
         self._declarations = ["const ivec4 LANES = ivec4(0, 1, 2, 3);"]
-        for number, block in enumerate(targets):
+        for number, block in enumerate(self.targets):
             kind = f"{block.extent.format.prefix}vec4"
             self._declarations.append(f"layout(location = {number}) out {kind} output{number};")
         self._lines = [
@@ -79,7 +79,8 @@ class Shader:
         name, width = f"input{len(self._inputs)}", block.extent.width
         assert len(self._inputs) < self._routine.limits.samplers
         self._inputs.append(block)
-        self._declarations.append(f"uniform {block.extent.format.prefix}sampler2D {name};")
+        kind = f"{block.extent.format.prefix}sampler2D{'Array' * bool(block.extent.layers)}"
+        self._declarations.append(f"uniform {kind} {name};")
         return f"{name}, ivec2({self.uniform(width - 1)}, {self.uniform(width.bit_length() - 1)})"
 
     def include(self, name: str, **macros: int | Block | str) -> None:
@@ -152,7 +153,7 @@ class Shader:
             "words": self._words + [0] * (4 * vectors - len(self._words)),
             "patches": self._patches,
             "inputs": [block.number for block in self._inputs],
-            "outputs": [] if on_canvas else [block.number for block in self.targets],
+            "outputs": [] if on_canvas else [b.number for b in dict.fromkeys(self.targets)],
             "rows": extent.rows,
             "band": max(rows_per_job // 2, 1) * 2,  # GPUs shade two rows at a time
         }

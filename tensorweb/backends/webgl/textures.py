@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     samplers: int = 16
     # SwiftShader renders infinity to half precision as NaN, and 2**16 as infinity.
     loses_half_infinity: bool = False
+    busy_fragments: int = 16384  # enough to fill the GPU
 
 
 class Format(NamedTuple):
@@ -80,12 +81,12 @@ class Extent(NamedTuple):
     width: int  # a power of two, so that shaders find a texel without dividing
     height: int
     rows: int  # those in use
+    layers: int = 0  # if any, it is an array of so many textures, which one draw fills together
 
     def described(self) -> dict[str, Any]:
         """As the bridge takes it."""
-        format, width, height, _ = self
-        key = f"{format.internal} {width} {height}"
-        return {"format": format._asdict(), "width": width, "height": height, "key": key}
+        key = f"{self.format.internal} {self.width} {self.height} {self.layers}"
+        return self._asdict() | {"format": self.format._asdict(), "key": key}
 
 
 @lru_cache(maxsize=4096)
