@@ -54,9 +54,7 @@ class Hooked:
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call `hook(module, args, output)` after `forward`. It may return another output."""
-        return RemovableHandle(
-            self._module_hooks, _Entry("output", hook, with_kwargs, always_call), prepend
-        )
+        return _add(self, _Entry("output", hook, with_kwargs, always_call), prepend)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` in backward. It may return other gradients."""
