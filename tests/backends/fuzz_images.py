@@ -68,7 +68,7 @@ def fuzz_convolution(trial, unknown="output"):
     batch, dtype = trial.pick(1, 1, 2, 3), trial.pick(dtypes.float32, trial.pick(*trial.floats))
     window, lengths, counts = random_window(trial, batch)
     groups, channels, made = trial.pick(
-        (1, trial.pick(1, 1, 3, 4, 9), trial.pick(1, 3, 4, 5, 8, 20)),
+        (1, trial.pick(1, 1, 3, 4, 9), trial.pick(1, 3, 4, 5, 8, 16, 20)),
         (1, trial.pick(16, 19, 40), trial.pick(9, 16, 33, 70)),
         (trial.pick(2, 3), trial.pick(1, 4, 5), trial.pick(1, 2, 9)),
         (trial.pick(3, 4, 7, 8, 35, 390 if batch == 1 and len(lengths) == 2 else 64), 1, 1),

@@ -9,6 +9,7 @@ TUNED = ["wasm"]
 # Rows, depth and columns.
 SIZES = [
     *[(rows, 9, 11) for rows in range(1, 16)],
+    *[(rows, 9, 16) for rows in range(3, 16)],
     *[(7, depth, 9) for depth in (1, 2, 3, 4, 5, 8, 13)],
     *[(13, 6, columns) for columns in (1, 2, 4, 5, 7, 8, 16, 17)],
     *[(rows, 150, 141) for rows in (1, 2, 3, 4, 5)],
@@ -18,7 +19,8 @@ SIZES = [
     (97, 128, 128),
     (49, 129, 128),
     (200, 17, 300),
-    (25, 513, 65),
+    (25, 1024, 72),
+    (25, 1025, 72),
     (9, 1100, 40),
 ]
 

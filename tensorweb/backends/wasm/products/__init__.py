@@ -1,5 +1,6 @@
-"""Matrix products, convolutions and pools.
+"""Matrix products, convolutions, pools and attention.
 
-Each kernel here computes a small block of results in its thread's scratch, and `tails` then takes
-the block to the output. So the hot loops know nothing of formulas, edges or the output's strides.
+The hot loops (`tiles`, `lines`, `sliding`) know nothing of formulas, edges or the output's strides:
+`staging` brings operands into a form that they can read, and `tails` takes their sums to the
+output. `blocks` joins these into Product, of which most kernels here are a view.
 """

@@ -21,7 +21,7 @@ from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail
-from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles
+from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, close_row_list
 from tensorweb.backends.wasm.rows import Cursor, Four, Stream, groups_along, mode_of
 from tensorweb.backends.wasm.values import F32, F32X4, I32, Value
 from tensorweb.core.dtypes import float32
@@ -32,8 +32,8 @@ _FEWEST_QUERIES = 5  # fewer do not repay packing the keys and values
 _MOST_QUERIES = 24  # in a block
 _LONGEST_ROW = 1 << 15  # of scores or of results, which lie in scratch
 
-# Where things lie in scratch. The scores come last, and the results after them.
-_SEGMENT, _ROW_LIST, _SHARES, _SCORES = 0, 64, 256, 384
+# Where things lie in scratch, after the list of rows. The results come after the scores.
+_SEGMENT, _SHARES, _SCORES = 128, 192, 320
 
 
 class Attend(NamedTuple):
@@ -92,13 +92,14 @@ def _attend(k: KernelBuilder, causal: bool, mask: Stream | None, tail: Tail) -> 
         columns: Value,
         sums: Value,
     ) -> None:
-        row_list, segment = k.scratch + _ROW_LIST, k.scratch + _SEGMENT
-        for row in k.range(0, rows + SHORT):
-            k.store(row_list + row * 4, left + k.min(row, rows - 1) * row_step)
+        for row in k.range(0, rows):
+            k.store(k.scratch + row * 4, left + row * row_step)
+        close_row_list(k, rows)
+        segment = k.scratch + _SEGMENT
         k.store(segment, k.value(I32, 0))
         k.store(segment, depth, 4)
         for place in k.range(0, columns * 4, PANEL_BYTES):
-            multiply(row_list, rows, segment, segment + 8, panel, sums + place, 0)
+            multiply(rows, segment, segment + 8, panel, sums + place, 0)
             panel += panel_step
 
     queries, keys, depth, columns, height = loops.steps_in(k, "sizes", 5)

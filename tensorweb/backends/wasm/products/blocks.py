@@ -14,7 +14,14 @@ from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.machine import machine
 from tensorweb.backends.wasm.products.lines import Dots, RowSums
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
-from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, panel_width
+from tensorweb.backends.wasm.products.tiles import (
+    PANEL_BYTES,
+    SHORT,
+    Sink,
+    Tiles,
+    close_row_list,
+    panel_width,
+)
 from tensorweb.backends.wasm.rows import mode_of
 from tensorweb.backends.wasm.values import I32, Value, Variable
 from tensorweb.formula.expression import Expr
@@ -24,8 +31,8 @@ PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
 _ROW_GRAIN = 12  # whole tiles of either height
 _MOST_ROWS, _MOST_COLUMNS = 96, 256
 _CACHED = 1 << 16  # elements of a factor
-_SUMS = 3072  # in a block: with a panel, they stay in the first-level cache
-_PASS_DEPTH = 512
+_SUMS = 6144  # in a block: they stay in the first-level cache
+_PASS_DEPTH = 1024
 _LEAST_UNITS = 8
 _LEAST_UNIT_WORK = 100_000  # multiplications
 _ROW_LIST_BYTES = 512
@@ -74,43 +81,63 @@ def _runs_table(axes: Sequence[Axis]) -> list[int]:
     return loops.axes_table([*counted, Axis(inner.size, (-1, *inner.steps))])
 
 
-@generator
-def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, tail: Tail) -> None:
-    multiply, finish = method.define(k), tail.define(k)
-    row_list, sums, pitch = k.scratch, k.scratch + _ROW_LIST_BYTES, k.argument("pitch")
+def _each_block(k: KernelBuilder, swapped: bool, tail: Tail) -> Iterator[list[Variable]]:
+    """Loop over the units, listing each one's rows.
+
+    Gives the first row, the counts of rows and columns, the right factor and the tail's places.
+    """
     arrays = [k.array(1 + swapped), k.array(2 - swapped), *tail.arrays(k)]
     for unit in k.range(k.begin, k.end):
         starts = [k.value(I32, 0), k.argument("columns"), *arrays]
-        first, columns, left, right, *places = loops.locate(k, "blocks", unit, starts)
-        rows = k.min(k.argument("rows") - first, k.argument("block_rows"))
-        columns.set(k.min(columns, k.argument("block_columns")))
-
+        first, columns, left, *rest = loops.locate(k, "blocks", unit, starts)
+        rows = k.variable(k.min(k.argument("rows") - first, k.argument("block_rows")))
         for done, length, (address,) in _runs(k, "left_rows", first, rows, [left]):
-            row_step = k.argument("row_step")
+            row_step, listed = k.argument("row_step"), k.scratch
             for row in k.range(done, done + length):
-                k.store(row_list + row * 4, address)
+                k.store(listed + row * 4, address)
                 address += row_step
+        close_row_list(k, rows)
+        yield [first, rows, columns.set(k.min(columns, k.argument("block_columns"))), *rest]
 
+
+@generator
+def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, tail: Tail) -> None:
+    multiply, finish = method.define(k), tail.define(k)
+    sums, pitch = k.scratch + _ROW_LIST_BYTES, k.argument("pitch")
+    for first, rows, columns, right, *places in _each_block(k, swapped, tail):
         if isinstance(method, Tiles):
-            for spare in range(SHORT):
-                k.store(row_list + rows * 4, left, 4 * spare)
             passes, segments = k.table("passes"), k.variable(k.table("segments"))
             for number in k.range(0, k.argument("pass_count")):
-                end, panel = (
-                    k.table("segments") + k.load(I32, passes + number * 8),
-                    k.variable(right),
-                )
+                end = k.table("segments") + k.load(I32, passes + number * 8)
+                panel = k.variable(right)
                 for place in k.range(0, columns * tail.dtypes[0].itemsize, PANEL_BYTES):
-                    multiply(row_list, rows, segments, end, panel, sums + place, number)
+                    multiply(rows, segments, end, panel, sums + place, number)
                     panel += k.argument("panel_step")
                 segments.set(end)
                 right += k.load(I32, passes + number * 8, 4)
         else:
             for row in k.range(0, rows):
-                multiply(k.load(I32, row_list + row * 4), right, columns, sums + row * pitch)
-
+                multiply(k.load(I32, k.scratch + row * 4), right, columns, sums + row * pitch)
         for done, length, corner in _runs(k, "tail_rows", first, rows, places):
             finish(length, columns, sums + done * pitch, *corner)
+
+
+@generator
+def _direct_product(k: KernelBuilder, tiles: Tiles, swapped: bool, tail: Tail) -> None:
+    """A product of one pass, whose tail steps evenly from row to row."""
+
+    def take(tile: list[list[Value]], first: Value, rows: Value, *corner: Value) -> None:
+        tail.store_tile(k, tile, tail.rows_on(k, corner, first), last=rows - 1 - first)
+
+    multiply = tiles.define(k, Sink(tail.array_count, take))
+    segments = k.table("segments")
+    end = segments + k.load(I32, k.table("passes"))
+    for first, rows, columns, panel, *places in _each_block(k, swapped, tail):
+        corner = [*map(k.variable, tail.rows_on(k, places, first))]
+        for _ in k.range(0, columns, 8):
+            multiply(rows, segments, end, panel, *corner)
+            tail.advance(corner, 8)
+            panel += k.argument("panel_step")
 
 
 def even_parts(size: int, most: int, grain: int) -> int:
@@ -187,9 +214,15 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
     # The larger factor is read once, and the smaller again and again from the cache.
     blocks += [down, across] if rows >= columns else [across, down]
 
-    tail, tail_arguments = plan_tail(kernel, tails, wide, pitch, tail_rows[-1], tail_columns)
+    passes = _passes(depth, right_step)
+    is_final = isinstance(method, Tiles) and passes["pass_count"] == 1
+    is_whole = is_final and columns % 8 == 0 and len(tail_rows) == 1
+    block_axes = tail_rows[-1], tail_columns
+    tail, tail_arguments = plan_tail(
+        kernel, tails, wide, pitch, *block_axes, whole_vectors=is_whole
+    )
     each = inner * _NANOSECONDS_PER_MULTIPLY * (1 if isinstance(method, Tiles) else 3)
-    return _product(method, kernel.swapped, tail).bind(
+    return (_direct_product if tail.direct else _product)(method, kernel.swapped, tail).bind(
         outputs + inputs,
         units=loops.turns(blocks),
         cost=100 + min(height, rows) * width * (each + formula_cost(kernel.tail)),
@@ -208,6 +241,6 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
         right_step=right_step,
         column_step=column_step,
         panel_step=column_step * panel_width(wide),
-        **_passes(depth, right_step),
+        **passes,
         **tail_arguments,
     )

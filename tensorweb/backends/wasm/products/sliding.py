@@ -21,7 +21,7 @@ from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
-from tensorweb.backends.wasm.values import I32, I32X4, U32, U32X4, Value
+from tensorweb.backends.wasm.values import I32, I32X4, U32, U32X4, Value, Variable
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import Expr
@@ -95,16 +95,20 @@ class _Strip(NamedTuple):
 
         return list_pixels
 
-    def define(self, k: KernelBuilder) -> Callable[..., Any]:
-        """Define the function that combines a listed strip, over so many bytes of channels."""
+    def define(self, k: KernelBuilder, tail: Tail) -> Callable[..., Any]:
+        """Define the function that combines a listed strip, over so many bytes of channels.
+
+        Its results go to sums in scratch, or to the places of a direct tail.
+        """
         dtype, vector_bytes = self.dtype, 4 * self.dtype.itemsize
 
         def combined(total: Value, value: Value) -> Value:
             return extreme("max", total, value) if self.combine == "max" else total + value
 
-        @k.function(I32, I32, I32, I32, I32)
-        def combine(listed: Value, end: Value, weights: Value, size: Value, sums: Value) -> None:
-            pitch = k.argument("pitch")
+        @k.function(*[I32] * (4 + (tail.array_count if tail.direct else 1)))
+        def combine(
+            listed: Value, end: Value, weights: Value, size: Value, *places: Variable
+        ) -> None:
             for channel in k.range(0, size, vector_bytes):
                 totals = [[*map(k.variable, self.start(k))] for _ in range(self.windows)]
                 for line in k.addresses(listed, end, self.line_bytes()):
@@ -120,17 +124,21 @@ class _Strip(NamedTuple):
                                     total.set(k.muladd(value, taps[tap][half], total))
                                 else:
                                     total.set(combined(total, value))
-                place = k.variable(sums + channel)
-                for lanes in totals:
-                    store_lanes(k, dtype, place, tuple(lanes))
-                    place += pitch
+                if tail.direct:
+                    tail.store_tile(k, totals, places)
+                    tail.advance(places, 4)
+                else:
+                    place, pitch = k.variable(places[0] + channel), k.argument("pitch")
+                    for lanes in totals:
+                        store_lanes(k, dtype, place, tuple(lanes))
+                        place += pitch
 
         return combine
 
 
 @generator
 def _slide(k: KernelBuilder, strip: _Strip, tail: Tail) -> None:
-    list_pixels, combine, finish = strip.define_listing(k), strip.define(k), tail.define(k)
+    list_pixels, combine = strip.define_listing(k), strip.define(k, tail)
     size = strip.dtype.itemsize
     filler, listed = k.scratch, k.scratch + _FILLER_BYTES
     sums = listed + k.argument("line_count") * strip.line_bytes()
@@ -147,8 +155,14 @@ def _slide(k: KernelBuilder, strip: _Strip, tail: Tail) -> None:
         channels.set(k.min(channels, width))
         for first in k.range(0, pixels, strip.windows):
             list_pixels(plane, top, left + first * k.argument("stride"), filler, listed)
-            combine(listed, sums, weights, channels * size, sums + first * k.argument("pitch"))
-        finish(pixels, channels, sums, *places)
+            targets = (
+                tail.rows_on(k, places, first)
+                if tail.direct
+                else [sums + first * k.argument("pitch")]
+            )
+            combine(listed, sums, weights, channels * size, *targets)
+        if not tail.direct:
+            tail.define(k)(pixels, channels, sums, *places)
 
 
 @planner(Slide)
@@ -180,7 +194,10 @@ def _plan_slide(kernel: Slide, outputs: Layouts, inputs: Layouts) -> Launch:
     along_row = Axis(width, (0, stride[1], 0, 0, *by_pixel))
     across = Axis(channels, (0, 0, dtype.itemsize, rows * taps * dtype.itemsize, *by_channel))
     block_axes = Axis(width, by_pixel), Axis(channels, by_channel)
-    tail, tail_arguments = plan_tail(kernel, tails, dtype, pitch, *block_axes)
+    is_whole = channels % 4 == 0 and width % windows == 0
+    tail, tail_arguments = plan_tail(
+        kernel, tails, dtype, pitch, *block_axes, whole_vectors=is_whole
+    )
     return _slide(strip, tail).bind(
         outputs + inputs,
         cost=50 + block_pixels * block_channels * (0.06 * rows * taps + formula_cost(kernel.tail)),

@@ -1,8 +1,8 @@
 """The innermost loops of every matrix product: a tile of sums that stays in registers.
 
 A tile is a few rows high and two vectors wide. The left factor is read where it lies, an element
-at a time, through a list of its rows' addresses. The right factor comes as a *panel*: for each
-step of the depth, the two vectors that the tile's columns need.
+at a time, through a list of its rows' addresses at the start of scratch. The right factor comes as
+a *panel*: for each step of the depth, the two vectors that the tile's columns need.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tensorweb.backends.wasm.lanes import assign, vector_type
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.products.dots import row_step
-from tensorweb.backends.wasm.values import I32, Operand, Value
+from tensorweb.backends.wasm.values import I32, I32X4, Operand, Value, Variable
 from tensorweb.core.dtypes import DType
 
 PANEL_BYTES = 32
@@ -27,6 +27,38 @@ def panel_width(dtype: DType) -> int:
     return PANEL_BYTES // dtype.compute.itemsize
 
 
+class Sink(NamedTuple):
+    """Where tiles go: `take(tile, first_row, rows, *places)`, with so many places."""
+
+    places: int
+    take: Callable[..., None]
+
+
+def _to_scratch(tile: list[list[Any]], first: Value, rows: Value, sums: Value, adds: Value) -> None:
+    """Write to sums whose rows are `pitch` bytes apart, with `SHORT` to spare, or add to them."""
+    k: Any = sums.builder
+    pitch = k.argument("pitch")
+    places = [sums + first * pitch]
+    for _ in tile[1:]:
+        places.append(places[-1] + pitch)
+    with k.when(adds):
+        for row, place in zip(tile, places):
+            for half, total in enumerate(row):
+                total += k.load(total.type, place, 16 * half)
+    for row, place in zip(tile, places):
+        for half, total in enumerate(row):
+            k.store(place, total, 16 * half)
+
+
+TO_SCRATCH = Sink(2, _to_scratch)
+
+
+def close_row_list(k: KernelBuilder, rows: Value) -> None:
+    """Repeat the last of the rows that are listed at the start of scratch, to fill any tile."""
+    last = k.scratch + rows * 4 - 4
+    k.store(last, k.load(I32X4, last, 0, "load32_splat"))
+
+
 class Tiles(NamedTuple):
     """What decides the code of the tiles."""
 
@@ -35,94 +67,74 @@ class Tiles(NamedTuple):
     packed: bool  # whether a panel is dense; or else it moves by `right_step`
     narrow: bool = False  # whether only the first vector of the panel is wanted
 
-    def define(self, k: KernelBuilder) -> Callable[..., Any]:
-        """Define `multiply(row_list, rows, segments, segments_end, panel, sums, adds)`.
+    def define(self, k: KernelBuilder, sink: Sink = TO_SCRATCH) -> Callable[..., Any]:
+        """Define `multiply(rows, segments, segments_end, panel, *places)`, for the listed rows.
 
         The depth is a list of segments: pairs of an offset from a row's address, and a length.
-        The sums, whose rows are `pitch` bytes apart, are added to if `adds`, or else overwritten.
-        The row list and the sums need `SHORT` rows to spare.
         """
         if self.dtype.itemsize < 4:  # sums of integers wait for nothing, so one row is no waste
             heights = [SHORT, 1]
         else:  # without fused arithmetic, each product needs a register of its own
             heights = [TALL, SHORT] if k.relaxed and self.dtype.is_floating_point else [SHORT]
-        *first, last = [self._define_strip(k, height) for height in heights]
-        if not first:
-            return lambda row_list, rows, *rest: last(row_list, row_list + rows * 4, *rest)
+        strips = [self._define_strip(k, height, sink) for height in heights]
 
-        @k.function(*[I32] * 7)
-        def multiply(row_list: Value, rows: Value, *rest: Value) -> None:
-            *depth, sums, adds = rest
-            if heights[0] == TALL:
+        def multiply(rows: Value, *rest: Operand) -> None:
+            split: Operand = 0
+            if len(heights) > 1:
                 even = (rows + 1) & -2
-                split = k.max(even - (TALL - even % TALL) % TALL * 2, 0)
-            else:
-                split = rows & -SHORT
-            middle = row_list + split * 4
-            first[0](row_list, middle, *rest)
-            with k.when(split < rows):
-                last(middle, row_list + rows * 4, *depth, sums + split * k.argument("pitch"), adds)
+                tall_rows = k.max(even - (TALL - even % TALL) % TALL * 2, 0)
+                split = tall_rows if heights[0] == TALL else rows & -SHORT
+                strips[0](0, split, rows, *rest)
+            with k.when(rows > split):
+                strips[-1](split, rows, rows, *rest)
 
         return multiply
 
-    def _define_strip(self, k: KernelBuilder, height: int) -> Callable[..., Any]:
-        """Define a function that does tiles of one height, down a panel."""
-        kind, size = vector_type(self.dtype), self.dtype.compute.itemsize
-        # A narrow tile sums its even and its odd steps apart, so that they need not wait in turn.
-        halves = [0] if self.narrow else [0, 16]
+    def _define_strip(self, k: KernelBuilder, height: int, sink: Sink) -> Callable[..., Any]:
+        """Define a function that does tiles of one height, from row `start` to `stop`."""
+        kind, sizes = vector_type(self.dtype), [_UNROLL, 1] if self.adjacent else [1]
 
-        @k.function(*[I32] * 7)
-        def strip(
-            row_list: Value,
-            rows_end: Value,
-            segments: Value,
-            segments_end: Value,
-            panel: Value,
-            sums: Value,
-            adds: Value,
-        ) -> None:
-            left_step: Operand = size if self.adjacent else k.argument("left_step")
-            right_step: Operand = PANEL_BYTES if self.packed else k.argument("right_step")
-            multiply_add = row_step(k, self.dtype)
-            with k.loop(lambda: rows_end - row_list > 0):
+        @k.function(*[I32] * (6 + sink.places))
+        def strip(start: Value, stop: Value, rows: Value, *rest: Value) -> None:
+            segments, segments_end, panel, *places = rest
+            steps = self._stepper(k)
+            for first in k.range(start, stop, height):
                 tile = [[k.variable(0, kind) for _ in range(2)] for _ in range(height)]
-                right = k.variable(panel)
-
-                def step(lefts: list[Any], count: int) -> None:
-                    for ahead in range(count):
-                        offset = ahead * PANEL_BYTES * self.packed
-                        vectors = [k.load(kind, right, offset + half) for half in halves]
-                        for left, row in zip(lefts, tile):
-                            element = k.load(kind, left, ahead * size, f"load{8 * size}_splat")
-                            totals = row[self.narrow and ahead % 2 :][: len(halves)]
-                            assign(totals, tuple(multiply_add(element, vectors, totals)))
-                        if not self.packed:
-                            right.set(right + right_step)
-                    if self.packed:
-                        right.set(right + count * PANEL_BYTES)
-                    for left in lefts:
-                        left += left_step * count
-
+                listed, right = k.scratch + first * 4, k.variable(panel)
                 for segment in k.addresses(segments, segments_end, 8):
                     offset, depth = k.load(I32, segment), k.load(I32, segment, 4)
-                    lefts = [
-                        k.variable(k.load(I32, row_list, 4 * n) + offset) for n in range(height)
-                    ]
-                    for count in k.portions(depth, *([_UNROLL, 1] if self.adjacent else [1])):
-                        step(lefts, count)
-
+                    lefts = [k.variable(k.load(I32, listed, 4 * n) + offset) for n in range(height)]
+                    for count in k.portions(depth, *sizes):
+                        steps(tile, lefts, right, count)
                 if self.narrow:
                     tile = [[even.set(even + odd)] for even, odd in tile]
-                pitch = k.argument("pitch")
-                with k.when(adds):
-                    for number, row in enumerate(tile):
-                        place = sums + pitch * number
-                        for half, total in enumerate(row):
-                            total += k.load(kind, place, 16 * half)
-                for row in tile:
-                    for half, total in enumerate(row):
-                        k.store(sums, total, 16 * half)
-                    sums += pitch
-                row_list += 4 * height
+                sink.take(tile, first, rows, *places)
 
         return strip
+
+    def _stepper(self, k: KernelBuilder) -> Callable[..., None]:
+        """What emits some steps along the depth, and moves the addresses on."""
+        kind, size = vector_type(self.dtype), self.dtype.compute.itemsize
+        left_step: Operand = size if self.adjacent else k.argument("left_step")
+        right_step: Operand = PANEL_BYTES if self.packed else k.argument("right_step")
+        multiply_add, halves = row_step(k, self.dtype), [0] if self.narrow else [0, 16]
+
+        def steps(
+            tile: list[list[Variable]], lefts: list[Variable], right: Variable, count: int
+        ) -> None:
+            for ahead in range(count):
+                offset = ahead * PANEL_BYTES * self.packed
+                vectors = [k.load(kind, right, offset + half) for half in halves]
+                for left, row in zip(lefts, tile):
+                    element = k.load(kind, left, ahead * size, f"load{8 * size}_splat")
+                    # A narrow tile sums its even and odd steps apart, so that they need not wait.
+                    totals = [row[ahead % 2]] if self.narrow else row
+                    assign(totals, tuple(multiply_add(element, vectors, totals)))
+                if not self.packed:
+                    right += right_step
+            if self.packed:
+                right += right_step * count
+            for left in lefts:
+                left += left_step * count
+
+        return steps

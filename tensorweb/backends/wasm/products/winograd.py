@@ -26,7 +26,7 @@ from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.staging import Staged
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
-from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles
+from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, close_row_list
 from tensorweb.backends.wasm.values import F32X4, I32, U32, Value
 from tensorweb.core.dtypes import float32
 from tensorweb.core.layout import Layout
@@ -109,7 +109,6 @@ def _line_at(start: Value, step: Value | int) -> list[Value]:
 def _winograd(k: KernelBuilder, tail: Tail) -> None:
     evaluate, interpolate = _define_transform(k, _evaluate), _define_transform(k, _interpolate)
     multiply, finish = Tiles(float32, adjacent=True, packed=True).define(k), tail.define(k)
-    array_count = len(tail.dtypes) - 1
 
     @k.function(I32, I32, I32)
     def take_patch(patch: Value, target: Value, zeros: Value) -> None:
@@ -127,7 +126,7 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
             evaluate(size, target, point_step, *_line_at(target, point_step))
             target += point_step * _PATCH
 
-    @k.function(I32, I32, I32, *[I32] * array_count)
+    @k.function(I32, I32, I32, *[I32] * tail.array_count)
     def give_outputs(patch: Value, columns: Value, sums: Value, *starts: Value) -> None:
         counters = loops.steps_in(k, "made", 2)
         rows, pixels, *places = loops.locate(k, "outputs", patch, [*counters, *starts])
@@ -139,7 +138,7 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
             finish(k.min(pixels, _MADE), columns, sums, *row)
             sums += row_step
 
-    row_list, zeros = k.scratch, k.scratch + _ROW_LIST_BYTES
+    zeros = k.scratch + _ROW_LIST_BYTES
     point_step, filter_bytes = k.argument("point_step"), k.argument("channel_bytes") * 8
     sums, evaluated = zeros + point_step, k.scratch + k.argument("evaluated")
     k.fill(zeros, 0, point_step)
@@ -149,11 +148,11 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
         patches, columns, first, filters, *places = found
         patches.set(k.min(patches, height))
         columns.set(k.min(columns, width))
-        for number in k.range(0, patches + SHORT):
-            target = evaluated + k.min(number, patches - 1) * point_step * _POINTS
-            k.store(row_list + number * 4, target)
-            with k.when(number < patches):
-                take_patch(first + number, target, zeros)
+        for number in k.range(0, patches):
+            target = evaluated + number * point_step * _POINTS
+            k.store(k.scratch + number * 4, target)
+            take_patch(first + number, target, zeros)
+        close_row_list(k, patches)
 
         chunks = (columns + (_COLUMNS - 1)) // _COLUMNS
         for starts in loops.stepping(k, chunks, places, "chunk_steps"):
@@ -165,7 +164,7 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
                 )
                 for place in k.range(0, count * 4, PANEL_BYTES):
                     total = sums + place + point * _SUMS_STEP
-                    multiply(row_list, patches, segment, segment + 8, panel, total, 0)
+                    multiply(patches, segment, segment + 8, panel, total, 0)
                     panel += filter_bytes * _POINTS
             filters += filter_bytes * (_POINTS * _COLUMNS // 8)
             for number in k.range(0, patches):
