@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorweb.backends.kernels import Map
+from tensorweb.backends.kernels import Map, Reduce
 from tensorweb.core.devices import WASM, WEBGL, DeviceLike
 from tensorweb.core.dtypes import DType, bool_, float32, int32, uint8
 from tensorweb.core.errors import OutOfMemoryError
@@ -39,44 +39,62 @@ def from_image(
     """
     if mode not in _CHANNELS:
         raise ValueError(f"mode must be one of {', '.join(_CHANNELS)}, not {mode!r}")
+    sides = (size, size) if isinstance(size, int) else size
+    if sides is not None and (len(sides) != 2 or min(sides) < 1):
+        raise ValueError(f"size must be (height, width) or one number, above 0, but got {size}")
     packed = pixels.read(source, device_or_default(device))
+    if sides is None:
+        layout = layout_of(packed.device, float32, (_CHANNELS[mode], *packed.shape))
+        return compute(Map((_brightness(mode) / 255,)), layout, _by_channel(packed, mode))
     try:
-        return _resized(_unpacked(packed, mode), size)
+        return _resized(packed, mode, *sides)
     except OutOfMemoryError:
-        if size is None or packed.device is not WEBGL:
+        if packed.device is not WEBGL:
             raise
-        # At full size, a large photo's floats may not fit in a small GPU's texture.
-        return _resized(_unpacked(packed.to(WASM), mode), size).to(WEBGL)
+        # The steps between a large photo and its result may not fit in a small GPU's texture.
+        return _resized(packed.to(WASM), mode, *sides).to(WEBGL)
 
 
-def _resized(image: Tensor, size: int | Sequence[int] | None) -> Tensor:
-    if size is None:
-        return image
-    from tensorweb.nn.functional import interpolate
+def _resized(packed: Tensor, mode: str, height: int, width: int) -> Tensor:
+    """The rows are blended while the pixels are packed, which spares a full-size float image."""
+    from tensorweb.nn.functional.filters import LINEAR
+    from tensorweb.nn.functional.resizing import interpolate, smoothing_taps
 
-    return interpolate(image[None], size, mode="bilinear", antialias=True)[0].contiguous()
+    column = packed.new_empty(len(packed), dtype=float32)
+    indices, weights = smoothing_taps(column, 0, height, len(packed) / height, LINEAR)
+    taps = _by_channel(packed.index_select(0, indices.flatten()).unflatten(0, indices.shape), mode)
+    channels, _, *sides = taps[0].shape
+    term = _brightness(mode) * operand(2, float32)
+    blend = Reduce("sum", (1,), 3, term, operand(0, float32) / 255)
+    layout = layout_of(packed.device, float32, (channels, 1, *sides))
+    rows = compute(blend, layout, [*taps, weights[..., None].expand(taps[0].shape)])
+    return interpolate(rows.transpose(0, 1), (height, width), mode="bilinear", antialias=True)[
+        0
+    ].contiguous()
 
 
-def _unpacked(packed: Tensor, mode: str) -> Tensor:
-    layout = layout_of(packed.device, float32, (_CHANNELS[mode], *packed.shape))
-    inputs = [packed]
-    if mode != "L":
-        shifts = 8 * np.arange(_CHANNELS[mode], dtype=np.int32).reshape(-1, 1, 1)
-        inputs.append(from_host(shifts, packed.device))
-    return compute(_unpacking(mode == "L"), layout, [x.expand(layout.shape) for x in inputs])
+def _by_channel(packed: Tensor, mode: str) -> list[Tensor]:
+    """Packed pixels along a new first axis of channels, and factors that lift each channel to the
+    top byte. SIMD can multiply each lane by its own number, but not shift it.
+    """
+    shape = (_CHANNELS[mode], *packed.shape)
+    factors = np.array([2**24, 2**16, 2**8, 1][: shape[0]], np.int32).reshape(
+        -1, *[1] * packed.dim()
+    )
+    return [packed.expand(shape), from_host(factors, packed.device).expand(shape)]
 
 
-@lru_cache(maxsize=2)
-def _unpacking(is_grey: bool) -> Map:
-    """From packed pixels and, unless grey, each channel's shift."""
+@lru_cache(maxsize=len(_CHANNELS))
+def _brightness(mode: str) -> Expr:
+    """From 0 to 255, given what `_by_channel` gives."""
     pixel = operand(0, int32)
-    if is_grey:
+    if mode == "L":
         # ITU-R 601 luma in 16-bit fixed point, which rounds as Pillow does.
         red, green, blue = ((pixel >> shift) & 255 for shift in (0, 8, 16))
         level = (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16
     else:
-        level = (pixel >> operand(1, int32)) & 255
-    return Map((cast(level, float32) / 255,))
+        level = (pixel * operand(1, int32) >> 24) & 255
+    return cast(level, float32)
 
 
 def to_canvas(tensor: Tensor, canvas: Any) -> None:

@@ -8,8 +8,7 @@ import tensorweb as tw
 from tensorweb.backends import dispatch, kernels
 from tensorweb.core import dtypes
 from tensorweb.formula.expression import cast, operand, position, scalar
-
-SMALL_GPU = {"TENSORWEB_MAX_TEXTURE_SIZE": "2048", "TENSORWEB_MAX_DRAW_BUFFERS": "4"}
+from tests.test_cases import SMALL_GPU
 
 
 def gpu(values):
@@ -85,6 +84,17 @@ def test_partial_writes_keep_the_rest(in_browser, dtype):
 
     for actual, expected in zip(in_browser(write, gpu), write(np.array), strict=True):
         np.testing.assert_array_equal(actual, expected)
+
+
+def test_one_routine_serves_every_row(in_browser):
+    def differences(values):
+        rows = gpu(values)
+        return tw.stack([(rows[n] - rows[n // 2]) * n for n in range(30)]), tw.stack(list(rows))
+
+    values = np.arange(30 * 6, dtype="int64").reshape(30, 6) ** 2
+    actual, restacked = in_browser(differences, values)
+    np.testing.assert_array_equal(actual, [(values[n] - values[n // 2]) * n for n in range(30)])
+    np.testing.assert_array_equal(restacked, values)
 
 
 def test_more_inputs_than_samplers_and_more_outputs_than_targets(shared_page):

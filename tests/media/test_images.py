@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 import tensorweb as tw
 from tensorweb.host.browser import BrowserPage, chromium_options
+from tests.test_cases import SMALL_GPU
 
 
 def noise(height, width, channels=3):
@@ -138,13 +139,13 @@ def test_layout_does_not_change_the_pixels(in_browser):
     np.testing.assert_allclose(drawn[0], [[1, 1, 0, 0]] * 2, atol=1e-6)
 
 
-@pytest.mark.parametrize("size", [(11, 8), (70, 90), 16])
-def test_resizing_matches_antialiased_interpolate(in_browser, device, size):
+@pytest.mark.parametrize(("size", "mode"), [((11, 8), "RGB"), ((70, 60), "RGBA"), (16, "L")])
+def test_resizing_matches_antialiased_interpolate(in_browser, device, size, mode):
     async def read(url):
-        return tw.from_image(await load(url), size, device=device)
+        return tw.from_image(await load(url), size, mode, device=device)
 
-    pixels = noise(47, 60)
-    image = torch.tensor(planes(Image.fromarray(pixels)))[None]
+    pixels = noise(47, 60, 4)
+    image = torch.tensor(planes(Image.fromarray(pixels), mode))[None]
     expected = torch.nn.functional.interpolate(image, size, mode="bilinear", antialias=True)[0]
     np.testing.assert_allclose(
         in_browser(read, in_browser.serve(encoded(pixels))), expected, atol=1e-5
@@ -163,6 +164,21 @@ def test_a_picture_wider_than_a_texture(in_browser):
     np.testing.assert_array_equal(
         in_browser(read, in_browser.serve(encoded(pixels)))[..., :3], pixels
     )
+
+
+def test_a_large_photo_on_a_small_gpu(shared_page):
+    def read():
+        import js
+
+        canvas = js.OffscreenCanvas.new(4000, 3000)
+        canvas.getContext("2d").fillStyle = "#ff0033"
+        canvas.getContext("2d").fillRect(0, 0, 4000, 3000)
+        image = tw.from_image(canvas, 8, device="webgl")
+        return image, str(image.device)
+
+    image, found_on = shared_page(env=SMALL_GPU)(read)
+    assert found_on == "webgl"
+    np.testing.assert_allclose(image.transpose(1, 2, 0), np.full((8, 8, 3), (1, 0, 0.2)), atol=1e-5)
 
 
 def test_to_canvas_takes_grey_colour_and_alpha(in_browser, device):

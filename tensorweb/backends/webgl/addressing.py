@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensorweb.backends.webgl.formulas import type_of
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.views import View
-from tensorweb.core.dtypes import DType
+from tensorweb.core.dtypes import DType, int32
 from tensorweb.core.shapes import Shape, dense_strides, merge_axes
 
 # How four elements lie, by the function that reads them: as one texel, all the same, or anyhow.
@@ -87,6 +87,8 @@ def reader_at(
     """
     sampler = shader.sampler(view.block) if view.block else None
     place = f"{place} + {shader.uniform(view.offset)}"
+    if view.block and view.block.start:
+        place += f" + {shader.argument(view.block.start, int32)}"
     if lane_step is None:
         return Reader(view.dtype, sampler, APART, "", shader.let("ivec4", place))
     place = shader.let("int", place)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from tensorweb.backends import kernels
 from tensorweb.backends.interface import Backend, Launch, Layouts, Program, Recipe, Replay
 from tensorweb.backends.webgl.context import Context, WebglStorage
 from tensorweb.backends.webgl.planners import PLANNERS
-from tensorweb.backends.webgl.routine import Argument, Emitter, Routine, Run, Scalars
+from tensorweb.backends.webgl.routine import Emitter, Routine, Run, Scalars
 from tensorweb.backends.webgl.textures import format_of
-from tensorweb.backends.webgl.views import Block, View
+from tensorweb.backends.webgl.views import Argument, Block, View
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.storage import Array, Storage
@@ -23,24 +24,40 @@ _SOFTWARE_RENDERERS = ("swiftshader", "llvmpipe", "softpipe", "software", "basic
 
 
 class WebglLaunch:
-    """A planned kernel. Its routine is written once the offsets and storage sizes are known."""
+    """A planned kernel. Its routine is written once the offsets and storage sizes are known.
 
-    def __init__(self, context: Context, emit: Emitter, outputs: Layouts, inputs: Layouts) -> None:
+    A Map takes most of an input's offset as an argument instead, so that a loop over the rows of a
+    data set shares one routine.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        kernel: kernels.Kernel,
+        emit: Emitter,
+        outputs: Layouts,
+        inputs: Layouts,
+    ) -> None:
         self.context = context
+        self.layouts = outputs + inputs
         self._emit = emit
         self._written = len(outputs)
-        self.layouts = outputs + inputs
         self._count = len(self.layouts)
+        self.first_movable = self._written if isinstance(kernel, kernels.Map) else self._count
 
     def __call__(self, *operands: Any) -> None:
         handles: list[int] = []
         places: list[int] = []
-        for array in operands[: self._count]:
-            storage = array._storage
-            handles.append(storage.handle)
-            places += storage.size, array._offset
         scalars = operands[self._count :]
-        _launch_routine(self, len(scalars), *places)(handles, scalars)
+        scalar_count = len(scalars)
+        for array in operands[: self._count]:
+            storage, offset = array._storage, array._offset
+            if offset >= 4 and len(handles) >= self.first_movable:
+                scalars += ((offset & ~3) - 4,)
+                offset = 4 + offset % 4
+            handles.append(storage.handle)
+            places += storage.size, offset
+        _launch_routine(self, scalar_count, *places)(handles, scalars)
 
     def emit(self, routine: Routine, places: Sequence[tuple[Block, int]], scalars: Scalars) -> None:
         views = [
@@ -56,8 +73,13 @@ def _launch_routine(launch: WebglLaunch, scalar_count: int, *places: int) -> Run
     sizes, offsets = places[::2], places[1::2]
     storages = [(layout.dtype, size) for layout, size in zip(launch.layouts, sizes, strict=True)]
     routine = Routine(launch.context, storages)
-    arguments = [Argument(number) for number in range(scalar_count)]
-    launch.emit(routine, list(zip(routine.external, offsets, strict=True)), arguments)
+    arguments = map(Argument, count())
+    scalars = list(islice(arguments, scalar_count))
+    found = []
+    for block, offset in zip(routine.external, offsets, strict=True):
+        is_moved = offset >= 4 and block.number >= launch.first_movable
+        found.append((block._replace(start=next(arguments)) if is_moved else block, offset))
+    launch.emit(routine, found, scalars)
     return routine.finish()
 
 
@@ -111,7 +133,7 @@ class WebglBackend(Backend):
         planned = planner and planner(kernel, outputs, inputs, self.context.limits)
         if planned is None or isinstance(planned, Recipe):
             return planned
-        return WebglLaunch(self.context, planned, outputs, inputs)
+        return WebglLaunch(self.context, kernel, planned, outputs, inputs)
 
     def link(self, program: Program) -> Replay:
         @lru_cache(maxsize=4)

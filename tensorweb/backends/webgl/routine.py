@@ -4,21 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensorweb.backends.webgl.context import STATUS_HANDLE, Context
 from tensorweb.backends.webgl.textures import Extent, extent_of
-from tensorweb.backends.webgl.views import Block, View
+from tensorweb.backends.webgl.views import Argument, Block, View
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.shapes import Shape, dense_strides
-
-
-class Argument(NamedTuple):
-    """A scalar that comes with each run, by its number."""
-
-    number: int
-
 
 Scalars = Sequence[Number | Argument]
 

@@ -16,10 +16,10 @@ from contextlib import contextmanager
 
 from tensorweb.backends.webgl import library
 from tensorweb.backends.webgl.formulas import define, float_bits, from_words, type_of
-from tensorweb.backends.webgl.routine import Argument, Routine, Scalars, word_of
+from tensorweb.backends.webgl.routine import Routine, Scalars, word_of
 from tensorweb.backends.webgl.textures import divide_up
-from tensorweb.backends.webgl.views import Block
-from tensorweb.core.dtypes import float16
+from tensorweb.backends.webgl.views import Argument, Block
+from tensorweb.core.dtypes import DType, float16
 from tensorweb.formula.expression import Expr
 
 # A system resets a GPU that stays about 2 s in one job. A weak one does this many in under 0.2 s.
@@ -74,6 +74,12 @@ class Shader:
         self._words.append(value)
         return f"words[{vector}].{'xyzw'[lane]}"
 
+    def argument(self, argument: Argument, dtype: DType, word: int = 0) -> str:
+        """An `int` expression with the bits of a word of a scalar, as each run gives it."""
+        number = self._routine.argument(argument, dtype, word)
+        self._patches.append((len(self._words), number, dtype.is_floating_point))
+        return self.uniform(0)
+
     def sampler(self, block: Block) -> str:
         """The first two arguments of `fetch`, `pick` and `collect` for a block."""
         name, width = f"input{len(self._inputs)}", block.extent.width
@@ -120,13 +126,11 @@ class Shader:
             words = []
             for word in range(divide_up(dtype.itemsize, 4)):
                 if isinstance(value, Argument):
-                    argument = self._routine.argument(value, dtype, word)
-                    self._patches.append((len(self._words), argument, dtype.is_floating_point))
-                    bits = 0
+                    words.append(self.argument(value, dtype, word))
                 else:
                     known = word_of(value, dtype, word)
                     bits = float_bits(known) if dtype.is_floating_point else int(known)
-                words.append(self.uniform(bits))
+                    words.append(self.uniform(bits))
             self._scalar_values[leaf] = from_words(words, dtype)
         return self._scalar_values[leaf]
 

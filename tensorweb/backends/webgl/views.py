@@ -12,6 +12,12 @@ from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import Shape, dense_strides
 
 
+class Argument(NamedTuple):
+    """A scalar that comes with each run, by its number."""
+
+    number: int
+
+
 class Block(NamedTuple):
     """A storage, by its number in the routine."""
 
@@ -19,6 +25,7 @@ class Block(NamedTuple):
     dtype: DType
     size: int
     extent: Extent
+    start: Argument | None = None  # a multiple of 4 that `reader_at` adds to each offset
 
 
 class View(NamedTuple):

@@ -86,7 +86,7 @@ def _interpolating_taps(
     return indices, _interpolating(filter)(points, taps)
 
 
-def _smoothing_taps(image: Tensor, axis: int, size: int, scale: float, filter: Filter) -> Taps:
+def smoothing_taps(image: Tensor, axis: int, size: int, scale: float, filter: Filter) -> Taps:
     """As Pillow does: when shrinking, the filter is stretched to cover all samples."""
     reach, last = filter.radius * max(scale, 1), image.shape[axis] - 1
     counter = _counter(image, size)
@@ -118,7 +118,7 @@ def _filtered(input: Tensor, axes: list[Any], mode: str, aligned: bool, antialia
     for axis, old, new, scale in axes:
         if old != new or (filter is CUBIC and scale != 1 and not is_bytes):
             if antialias:
-                taps = _smoothing_taps(image, axis, new, scale, filter)
+                taps = smoothing_taps(image, axis, new, scale, filter)
             else:
                 taps = _interpolating_taps(image, axis, new, scale, filter, aligned)
             image = (_resample_bytes if is_bytes else resample)(image, axis, *taps)
