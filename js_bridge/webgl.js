@@ -273,7 +273,7 @@ export default {
     return {
       renderer: gl.getParameter(unmasked ? unmasked.UNMASKED_RENDERER_WEBGL : gl.RENDERER),
       textureSize: gl.getParameter(gl.MAX_TEXTURE_SIZE),
-      drawBuffers: gl.getParameter(gl.MAX_DRAW_BUFFERS),
+      drawBuffers: pool.mostTargets(settings.status),
     };
   },
 

@@ -75,6 +75,23 @@ class TexturePool {
     }
   }
 
+  /** How many such surfaces one draw can fill. Phones allow fewer bits a pixel than their count of
+   * draw buffers suggests. @param {Extent} extent */
+  mostTargets(extent) {
+    const { gl } = this;
+    const [framebuffer, stated] = [gl.createFramebuffer(), gl.getParameter(gl.MAX_DRAW_BUFFERS)];
+    const surfaces = Array.from({ length: stated }, () => this.#create(extent));
+    gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
+    const refused = surfaces.findIndex((surface, target) => {
+      const [point, texture] = [gl.COLOR_ATTACHMENT0 + target, surface?.texture ?? null];
+      gl.framebufferTexture2D(gl.FRAMEBUFFER, point, gl.TEXTURE_2D, texture, 0);
+      return gl.checkFramebufferStatus(gl.FRAMEBUFFER) !== gl.FRAMEBUFFER_COMPLETE;
+    });
+    gl.deleteFramebuffer(framebuffer);
+    for (const surface of surfaces) if (surface) this.#destroy(surface);
+    return refused < 0 ? stated : Math.max(refused, 1);
+  }
+
   /** @param {Extent} extent @param {"pop" | "shift"} end */
   #takeIdle(extent, end) {
     const surfaces = this.#idleByKey.get(extent.key);

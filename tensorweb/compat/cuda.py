@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -64,4 +65,7 @@ def memory_allocated(device: Any = None) -> int:
 
 
 def empty_cache() -> None:
-    """Nothing needs doing: the pool of idle textures is bounded, and gives way to new tensors."""
+    """Give the GPU back the textures that wait in the pool."""
+    with suppress(DeviceError):
+        webgl: Any = backend_of(WEBGL)
+        webgl.release_idle()

@@ -18,6 +18,7 @@ from tensorweb.compiler.recording import Recording
 from tensorweb.compiler.state import State
 from tensorweb.compiler.trees import Structure, flatten, unflatten
 from tensorweb.core.defaults import defaults
+from tensorweb.core.errors import DeviceError
 from tensorweb.tensor import Tensor
 
 _MOST_SIGNATURES = 32
@@ -98,10 +99,15 @@ class Compiled:
             self._wasted = self._pause = 0
             if slices and recording.writes_to(inputs, slices):
                 break
-            if not recording.differentiable:
-                return recording.result_from(recording.replay(inputs))
-            if self._can_defer(recording, tensors):
-                return self._replay_deferring(recording, inputs, structure)
+            try:
+                if not recording.differentiable:
+                    return recording.result_from(recording.replay(inputs))
+                if self._can_defer(recording, tensors):
+                    return self._replay_deferring(recording, inputs, structure)
+            except DeviceError:
+                self._signatures.clear()  # a lost device takes the recordings' constants with it
+                if recording.has_effects:
+                    raise
             break
         else:
             if not self._pause:

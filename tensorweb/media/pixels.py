@@ -45,7 +45,7 @@ def kind_of(value: Any) -> str:
 
 
 def read(source: Any, device: Device) -> Tensor:
-    dispatch.watcher().host_trip("from_image")
+    dispatch.watcher().unrepeatable("it reads a picture with from_image")
     kind = kind_of(source)
     try:
         picture, width, height = _measured(source, kind)
@@ -100,7 +100,7 @@ def _read_on_gpu(source: Any, width: int, height: int) -> Tensor | None:
 
 
 def write(pixels: Tensor, canvas: Any) -> None:
-    dispatch.watcher().host_trip("to_canvas")
+    dispatch.watcher().unrepeatable("it draws with to_canvas")
     if (kind := kind_of(canvas)) not in ("HTMLCanvasElement", "OffscreenCanvas"):
         raise TypeError(f"Expected a canvas element or an OffscreenCanvas, but got {kind}")
     height, width = pixels.shape

@@ -138,6 +138,17 @@ def test_changing_shapes_level_off(in_browser, full):
     assert third["textures"] - second["textures"] <= 2
 
 
+def test_empty_cache_releases_idle_textures(in_browser):
+    def idle_counts():
+        gpu([1.0]) + 1
+        before = tw.info()["webgl"]["idle_textures"]
+        tw.cuda.empty_cache()
+        return before, tw.info()["webgl"]["idle_textures"]
+
+    before, after = in_browser(idle_counts)
+    assert before > 0 and after == 0
+
+
 def test_a_full_gpu_raises_and_earlier_tensors_stay(spied):
     def fill():
         kept = []
@@ -160,7 +171,9 @@ def test_a_full_gpu_raises_and_earlier_tensors_stay(spied):
 def test_a_lost_context_raises_and_new_tensors_work_once_it_is_restored(fresh_page):
     async def lose():
         old = gpu([1.0, 2.0])
-        (old + 1).tolist()
+        shifted = tw.compile(lambda x: x + tw.arange(2, device="webgl"))
+        for _ in range(3):
+            (shifted(old) + 1).tolist()
         gather(old, gpu([7]))  # its fault goes with the context
         pending = old.numpy_async()
         uses = [old.tolist, old.numpy_async, lambda: old + 1, lambda: old.fill_(0), old.sum]
@@ -173,8 +186,12 @@ def test_a_lost_context_raises_and_new_tensors_work_once_it_is_restored(fresh_pa
         control.restoreContext()
         while context.isContextLost():
             await asyncio.sleep(0.01)
-        new = (gpu([3.0, 4.0]) + 1).tolist()
-        return errors + [error_of(use) for use in uses], repr(interrupted), new
+        new = (shifted(gpu([3.0, 3.0])) + 1).tolist()
+        return (
+            errors + [error_of(use) for use in [*uses, lambda: shifted(old)]],
+            repr(interrupted),
+            new,
+        )
 
     errors, interrupted, new = fresh_page()(lose)
     assert all(error.startswith("DeviceError") and "lost" in error for error in errors), errors

@@ -181,6 +181,17 @@ def test_a_large_photo_on_a_small_gpu(shared_page):
     np.testing.assert_allclose(image.transpose(1, 2, 0), np.full((8, 8, 3), (1, 0, 0.2)), atol=1e-5)
 
 
+def test_images_feed_a_compiled_function(in_browser, device):
+    async def run(urls):
+        brighten = tw.compile(lambda image: image * 2 + 1)
+        return [brighten(tw.from_image(await load(url), device=device)) for url in urls]
+
+    images = [np.roll(noise(5, 6), shift) for shift in range(4)]
+    results = in_browser(run, [in_browser.serve(encoded(pixels)) for pixels in images])
+    for pixels, actual in zip(images, results, strict=True):
+        np.testing.assert_allclose(actual, planes(Image.fromarray(pixels)) * 2 + 1, atol=1e-6)
+
+
 def test_to_canvas_takes_grey_colour_and_alpha(in_browser, device):
     def draw(*images):
         import js
