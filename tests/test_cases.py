@@ -14,7 +14,11 @@ from tests.table import cases_in, compare, outcome, outcomes
 TESTS = Path(__file__).parent
 FILES = sorted(path.stem for path in (TESTS / "cases").glob("*.py"))
 
-SMALL_GPU = {"TENSORWEB_MAX_TEXTURE_SIZE": "2048", "TENSORWEB_MAX_DRAW_BUFFERS": "4"}
+SMALL_GPU = {
+    "TENSORWEB_MAX_TEXTURE_SIZE": "2048",
+    "TENSORWEB_MAX_DRAW_BUFFERS": "4",
+    "TENSORWEB_SOFTWARE_TUNING": "0",
+}
 
 # For each target: its device, and the options of its page.
 TARGETS = {

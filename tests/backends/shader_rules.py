@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from tensorweb.core.bridge import load_bridge
 
-PRECISE_TYPES = ("float", "int", "sampler2D", "isampler2D", "usampler2D")
+PRECISE_TYPES = ("float", "int", "sampler2D", "sampler2DArray", "isampler2D", "usampler2D")
 
 FORBIDDEN = {
     r"\b(mediump|lowp)\b": "phones give these few bits",
@@ -25,10 +25,13 @@ FORBIDDEN = {
 # The functions of shaders/numbers.glsl that make a forbidden built-in safe.
 WRAPPERS = re.compile(r"^vec4 (square_root|quick_exp)\(.*?^}", re.M | re.S)
 
+# What only SwiftShader compiles.
+SOFTWARE_ONLY = re.compile(r"^#ifdef SAMPLED$.*?^#else$", re.M | re.S)
+
 
 @lru_cache(maxsize=2048)
 def broken_rules(source, draw_buffers=4):
-    code = WRAPPERS.sub("", source)
+    code = WRAPPERS.sub("", SOFTWARE_ONLY.sub("", source))
     broken = [why for pattern, why in FORBIDDEN.items() if re.search(pattern, code, re.M)]
     broken += [f"no highp {t}" for t in PRECISE_TYPES if f"precision highp {t};" not in source]
     if not source.startswith("#version 300 es\n") or "gl_FragCoord" not in source:

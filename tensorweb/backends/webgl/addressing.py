@@ -13,7 +13,7 @@ from tensorweb.core.dtypes import DType, int32
 from tensorweb.core.shapes import Shape, dense_strides, merge_axes
 
 # How four elements lie, by the function that reads them: as one texel, all the same, or anyhow.
-TEXEL, SAME, APART = "fetch", "pick", "collect"
+TEXEL, SAME, APART = "fetch_at", "pick", "collect"
 # Ways of lying apart that take two fetches: in a row across two texels, or as two distinct ones.
 STRADDLING, TWO = "straddle", "collect_two"
 
@@ -35,8 +35,7 @@ class Reader(NamedTuple):
             return self.load_apart(plus, self.shortcut if self.dtype.itemsize < 8 else APART)
         if self.is_here and not plus:
             return f"{type_of(self.dtype)}(texelFetch({self.sampler.split(',')[0]}, here, 0))"
-        place = f"{self.place} + {plus}" if plus else self.place
-        return self._read(self.access, f"({place}) >> 2" if self.access == TEXEL else place)
+        return self._read(self.access, f"{self.place} + {plus}" if plus else self.place)
 
     def load_apart(self, plus: str, function: str = APART) -> str:
         """Like `load`, where the distance may be an ivec4 of any values."""

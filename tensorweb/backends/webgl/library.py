@@ -34,7 +34,7 @@ def _definitions() -> list[tuple[str, set[str], str]]:
 
 
 @lru_cache(maxsize=1024)
-def complete(body: str) -> str:
+def complete(body: str, samples: bool) -> str:
     """The source of a shader, from its own declarations and functions."""
     mentioned = set(_NAME.findall(body))
     texts = [body]
@@ -42,4 +42,4 @@ def complete(body: str) -> str:
         if name in mentioned:
             mentioned |= mentions
             texts.append(text)
-    return _HEADER + "\n".join(reversed(texts))
+    return _HEADER + "#define SAMPLED\n" * samples + "\n".join(reversed(texts))

@@ -34,7 +34,6 @@ from tensorweb.formula.expression import (
     widen,
 )
 
-_BUSY_FRAGMENTS = 16384  # enough to fill a GPU
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 64, 2048
 _MOST_LANE_OUTPUTS = 2**20  # folding by lanes needs four partial results for each
 
@@ -165,7 +164,8 @@ def _fold(
         steps = [(*step[:-1], 4 * step[-1]) for step in steps]
 
     length, groups = prod(lengths), output.size if by_lanes else divide_up(output.size, 4)
-    stretch = min(max(length * groups // _BUSY_FRAGMENTS, _SHORTEST_STRETCH), _LONGEST_STRETCH)
+    stretch = length * groups // routine.limits.busy_fragments
+    stretch = min(max(stretch, _SHORTEST_STRETCH), _LONGEST_STRETCH)
     stretches = 1 if length <= 2 * stretch else divide_up(length, stretch)
     stretch = divide_up(length, stretches)
     is_last = stretches == 1 and not by_lanes

@@ -39,6 +39,7 @@ class Shader:
         self._scalars = scalars
         self._inputs: list[Block] = []
         self._words: list[int] = []
+        self._opening: list[str] = []  # reads each uniform once, as SwiftShader checks each read
         self._patches: list[tuple[int, int, bool]] = []
         self._scalar_values: dict[Expr, str] = {}
         self._functions: dict[tuple[Expr, ...], str] = {}
@@ -71,8 +72,10 @@ class Shader:
     def uniform(self, value: int) -> str:
         """An `int` expression with this value."""
         vector, lane = divmod(len(self._words), 4)
+        name = f"u{len(self._words)}"
         self._words.append(value)
-        return f"words[{vector}].{'xyzw'[lane]}"
+        self._opening.append(f"int {name} = words[{vector}].{'xyzw'[lane]};")
+        return name
 
     def argument(self, argument: Argument, dtype: DType, word: int = 0) -> str:
         """An `int` expression with the bits of a word of a scalar, as each run gives it."""
@@ -87,7 +90,11 @@ class Shader:
         self._inputs.append(block)
         kind = f"{block.extent.format.prefix}sampler2D{'Array' * bool(block.extent.layers)}"
         self._declarations.append(f"uniform {kind} {name};")
-        return f"{name}, ivec2({self.uniform(width - 1)}, {self.uniform(width.bit_length() - 1)})"
+        mask, shift = self.uniform(width - 1), self.uniform(width.bit_length() - 1)
+        inverses = [self.uniform(float_bits(1 / n)) for n in (width, width * block.extent.height)]
+        scale = f"intBitsToFloat(ivec2({', '.join(inverses)}))"
+        self._opening.append(f"Rows {name}_rows = Rows({mask}, {shift}, {scale});")
+        return f"{name}, {name}_rows"
 
     def include(self, name: str, **macros: int | Block | str) -> None:
         """Add a template from shaders/. Its macros stand for uniforms, samplers or plain text."""
@@ -148,12 +155,12 @@ class Shader:
         """Add the draw to the routine. `fetches` is roughly how many one fragment makes."""
         vectors = divide_up(len(self._words), 4)
         parts = [f"uniform ivec4 words[{vectors}];", *self._declarations]
-        source = "\n".join([*parts, "void main() {", *self._lines, "}\n"])
+        source = "\n".join([*parts, "void main() {", *self._opening, *self._lines, "}\n"])
         extent = self.targets[0].extent
         rows_per_job = _FETCHES_PER_JOB // (extent.width * max(fetches, 1))
         command = {
             "name": "draw",
-            "source": library.complete(source),
+            "source": library.complete(source, self._routine.limits.samples_quickly),
             "words": self._words + [0] * (4 * vectors - len(self._words)),
             "patches": self._patches,
             "inputs": [block.number for block in self._inputs],

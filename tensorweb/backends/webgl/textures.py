@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     samplers: int = 16
     # SwiftShader renders infinity to half precision as NaN, and 2**16 as infinity.
     loses_half_infinity: bool = False
+    samples_quickly: bool = False  # whether floats are best read by sampling, as on SwiftShader
     busy_fragments: int = 16384  # enough to fill the GPU
 
 

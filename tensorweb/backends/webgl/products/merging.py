@@ -60,7 +60,7 @@ def emit_merge(routine: Routine, results: Results, tiles: Tiles) -> None:
         shader = Shader(routine, [drawn.memory], scalars)
         numbers = [number for number in operands_of(tail) if number]
         views = [*_counters(tiles, drawn), *[rest[number - 1] for number in numbers]]
-        steps = [[4 * step for step in tiles.strides], *[()] * len(views)]
+        steps = [tiles.strides, *[()] * len(views)]
         place, row, *further = locate(shader, [v.along(drawn.order) for v in views], steps=steps)
         operands = {number: reader.load() for number, reader in zip(numbers, further, strict=True)}
         shader.store(0, shader.apply(tail, {0: _total(shader, tiles, place, row), **operands}))
@@ -71,7 +71,7 @@ def _counters(tiles: Tiles, output: View) -> tuple[View, View]:
     """For each result: its place in a layer if it were in the first row, and its row."""
     shape, lane = output.shape, len(output.shape) - 1
     first_row = next(axis for axis in range(lane + 1) if prod(shape[axis:lane]) == tiles.rows)
-    outer = [4 * tiles.strides[1] * step for step in dense_strides(shape[:first_row])]
+    outer = [tiles.strides[1] * step for step in dense_strides(shape[:first_row])]
     places = View(None, shape, (*outer, *[0] * (lane - first_row), 1))
     return places, counter(shape, range(first_row, lane))
 
@@ -79,20 +79,17 @@ def _counters(tiles: Tiles, output: View) -> tuple[View, View]:
 def _total(shader: Shader, tiles: Tiles, place: Reader, row: Reader) -> str:
     """A variable with the four sums of the fragment."""
     if place.access == TEXEL and row.access == SAME:
-        kind, read, unit, first, rows = "int", "fetch_layer", 1, f"({place.place}) >> 2", row.place
+        kind, read, first, rows = "int", "fetch_layer", place.place, row.place
     else:
-        kind, read, unit, first, rows = "ivec4", "collect_layers", 4, place.places, row.places
-    height = tiles.height
-    tile = (
-        f"({rows}) / {height}" if height & height - 1 else f"({rows}) >> {height.bit_length() - 1}"
-    )
-    tile = shader.let(kind, tile)
+        kind, read, first, rows = "ivec4", "collect_layers", place.places, row.places
+    rows, height = shader.let(kind, rows), tiles.height
+    tile = shader.let(kind, f"{rows} / {height}")
     layer = shader.let(kind, f"{rows} - {tile} * {height}")
-    first = shader.let(kind, f"({first}) + {tile} * {shader.uniform(unit * tiles.strides[2])}")
+    first = shader.let(kind, f"{first} + {tile} * {shader.uniform(tiles.strides[2])}")
     sampler = shader.sampler(tiles.block)
     if tiles.stretches == 1:
         return shader.let("vec4", f"{read}({sampler}, {first}, {layer})")
-    total, step = shader.let("vec4", "vec4(0)"), shader.uniform(unit * tiles.strides[0])
+    total, step = shader.let("vec4", "vec4(0)"), shader.uniform(tiles.strides[0])
     with loops(shader, [("0", shader.uniform(tiles.stretches))]) as (share,):
         shader.line(f"{total} += {read}({sampler}, {first} + {share} * {step}, {layer});")
     return total

@@ -1,4 +1,4 @@
-"""Getting factors ready to be read a whole texel at a time. Tiles can read any strides, but slowly."""
+"""Getting factors ready to be read by whole texels. Tiles can read any strides, but slowly."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.textures import divide_up, extent_of
 from tensorweb.backends.webgl.views import Block, View, counter
 from tensorweb.core import dtypes
-from tensorweb.core.shapes import Shape, merge_axes
+from tensorweb.core.shapes import Shape, dense_strides, merge_axes
 
 TINY = 1 << 15  # multiplications that take less time than a larger shader takes to compile
 
@@ -58,7 +58,7 @@ class Tiles(NamedTuple):
     block: Block
     rows: int
     stretches: int  # each has a share of the sum
-    strides: Shape  # of the first three axes, in texels
+    strides: Shape  # of the first three axes
 
     @property
     def height(self) -> int:
@@ -209,7 +209,7 @@ def multiply(routine: Routine, left: Factor, right: Factor, kept: int) -> Tiles:
     for row, total in enumerate(totals):
         shader.store(row, total)
     shader.draw(fetches=fetches * prod(turns) // stretches)
-    strides = fragments, counts[axes.row] * counts[axes.lane], counts[axes.lane]
+    strides = dense_strides((stretches, prod(counts[: axes.row]), *counts[axes.row : kept], 4))[:3]
     return Tiles(block, shape[axes.row], stretches, strides)
 
 
