@@ -30,6 +30,8 @@ def unshared(document: Document) -> Document:
     constants, initializers = dict(document.constants), set(document.initializers)
     uses = Counter(name for node in document.graph.walk() for name in node.inputs)
 
+    private = initializers - {port.name for port in document.overridable}
+
     def split_off(name: str, copy: str) -> bool:
         stored = constants.get(name)
         if not stored or len(stored.shape) != 1 or stored.size > _LONGEST_UNSHARED:
@@ -40,7 +42,7 @@ def unshared(document: Document) -> Document:
 
     nodes = []
     for node in document.graph.nodes:
-        if node.op == "Identity" and node.inputs[0] in initializers:
+        if node.op == "Identity" and node.inputs[0] in private:
             if split_off(node.inputs[0], node.outputs[0]):
                 uses[node.inputs[0]] -= 1
                 continue
@@ -54,10 +56,8 @@ def unshared(document: Document) -> Document:
             node = node._replace(inputs=tuple(inputs))
         nodes.append(node)
     graph = document.graph.with_nodes(nodes)
-    constants = {name: constants[name] for name in constants if uses[name] or name not in uses}
-    constants |= {
-        name: document.constants[name] for name in graph.captured if name not in constants
-    }
+    needed = set(graph.captured)
+    constants = {name: stored for name, stored in constants.items() if name in needed}
     return document._replace(graph=graph, constants=constants, initializers=initializers)
 
 
