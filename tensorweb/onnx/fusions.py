@@ -56,17 +56,15 @@ def normalization(graph: Matcher, x: str, spread: Node, epsilon: str) -> Nodes:
 )
 def further_weight(graph: Matcher, layer: Node, weight: str, **_: Any) -> Nodes:
     """A layer takes in the scale or bias that follows it."""
-    if not (graph.is_stored(weight) and graph.is_private(layer)):
+    if not (graph.is_fixed(weight) and graph.is_private(layer)):
         return None
     return graph.replaced_by(layer.op, *layer.inputs, weight, **layer.attributes)
 
 
 @fusions(("Add", ("MatMul:product", "x", "weight"), "bias"))
 def linear(graph: Matcher, product: Node, x: str, weight: str, bias: str) -> Nodes:
-    if not (graph.is_stored(bias) and graph.is_private(product)) or graph.number(bias) is not None:
+    if not (graph.is_fixed(weight, bias) and graph.is_private(product)):
         return None
-    if weight not in graph.weights and graph.first(("Transpose", "stored"), weight) is None:
-        return None  # scores and a mask, which belong to attention
     return graph.replaced_by("tensorweb.Linear", x, weight, bias)
 
 
@@ -159,7 +157,7 @@ def folded_batch_norm(
     """The new node reads only weights, so it runs once, and again when they change."""
     if norm.attributes.get("training_mode") or norm.attributes.get("spatial") == 0:
         return None
-    if not (graph.is_private(layer) and graph.is_stored(*norm.inputs[1:])):
+    if not (graph.is_private(layer) and graph.is_fixed(*norm.inputs[1:])):
         return None
     folded = f"{norm.outputs[0]}\0weight", f"{norm.outputs[0]}\0bias"
     fold = norm._replace(

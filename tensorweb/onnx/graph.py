@@ -75,6 +75,11 @@ class Graph:
         read = [*(name for node in self.nodes for name in node.uses), *self.outputs]
         return tuple(dict.fromkeys(name for name in read if name not in own))
 
+    @cached_property
+    def size(self) -> int:
+        """The number of nodes, with those of subgraphs."""
+        return sum(1 + sum(inner.size for inner in node.subgraphs.values()) for node in self.nodes)
+
     def walk(self) -> Iterator[Node]:
         """Every node, each after those of its subgraphs."""
         for node in self.nodes:

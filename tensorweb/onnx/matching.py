@@ -15,6 +15,7 @@ from math import isclose
 from typing import Any
 
 from tensorweb.onnx.graph import Graph, Node
+from tensorweb.onnx.operators import registry
 from tensorweb.onnx.operators.registry import NEWEST_OPSET, single
 from tensorweb.onnx.stored import Stored
 from tensorweb.onnx.values import Known
@@ -37,6 +38,7 @@ class Matcher:
         self.weights = weights
         self.makers: dict[str, Node] = {}
         self.uses = Counter([*graph.outputs, *(n for node in graph.nodes for n in node.uses)])
+        self._derived = {""}
         self.root: Node
 
     def number(self, name: str) -> float | None:
@@ -46,8 +48,14 @@ class Matcher:
             return None
         return single(value.numbers)
 
-    def is_stored(self, *names: str) -> bool:
-        return all(name in self.weights or name in self.constants for name in names)
+    def add(self, node: Node) -> None:
+        self.makers[node.outputs[0]] = node
+        if self.is_fixed(*node.uses) and registry.get(node.op).kind == "pure":
+            self._derived.update(node.outputs)
+
+    def is_fixed(self, *names: str) -> bool:
+        """Whether the values follow from weights and constants alone."""
+        return all(n in self._derived or n in self.weights or n in self.constants for n in names)
 
     def is_private(self, *nodes: Node) -> bool:
         """Whether each result has one reader, so that fusing the node computes nothing twice."""
@@ -114,7 +122,7 @@ class Rules:
             node = node.with_subgraphs(lambda inner: self.apply(inner, constants, weights))
             matcher.makers[node.outputs[0]] = matcher.root = node
             for new in self._replacement(matcher, node) or [node]:
-                matcher.makers[new.outputs[0]] = new
+                matcher.add(new)
                 nodes.append(new)
         return graph.with_nodes(nodes)
 

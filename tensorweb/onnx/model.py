@@ -12,7 +12,7 @@ from tensorweb.onnx.halves import halves_of, in_single_precision
 from tensorweb.onnx.plan import Plan
 from tensorweb.onnx.reader import Document
 from tensorweb.onnx.runner import Runner, Slots
-from tensorweb.onnx.state import in_training, roles_of, unshared
+from tensorweb.onnx.state import Role, in_training, roles_of, unshared
 from tensorweb.onnx.stored import Locate, Stored, decode
 from tensorweb.onnx.values import Known
 from tensorweb.ops.creation import empty
@@ -44,7 +44,7 @@ class Model(Module):
         self._slots: Slots = {}
         self._runners: dict[Any, Runner] = {}
         # It follows `.to()`, also in a model without weights.
-        self.register_buffer("_marker", empty(0, dtype=None, device=device), persistent=False)
+        self.register_buffer("_marker", empty(0, device=device), persistent=False)
 
         self._halves = halves_of(document)
         roles = roles_of(document)
@@ -57,25 +57,25 @@ class Model(Module):
                 self._constants[name] = Known.of(values)
             else:
                 self._weights[name] = Stored(stored.type, stored.shape)
-                self._adopt(name, from_host(values, device), trained=role == "parameter")
+                self._adopt(name, from_host(values, device), role, name in document.initializers)
         self.eval()
         self._runner(frozenset())
 
-    def _adopt(self, name: str, tensor: Tensor, trained: bool) -> None:
+    def _adopt(self, name: str, tensor: Tensor, role: Role, is_initializer: bool) -> None:
         """Register a weight. Dots make submodules, so the state has the names of PyTorch's."""
         *path, key = name.split(".", _MOST_LEVELS)
         owner: Module = self
         for part in path:
+            part = _free_name(owner, part, taken_by_modules=False)
             if part not in owner._modules:
-                part = _free_name(owner, part)
                 owner.add_module(part, Module())
             owner = owner._modules[part]
         key = _free_name(owner, key)
-        if trained:
+        if role == "parameter":
             owner.register_parameter(key, Parameter(tensor))
         else:
-            owner.register_buffer(key, tensor)
-        self._slots[name] = (owner._parameters if trained else owner._buffers, key)
+            owner.register_buffer(key, tensor, persistent=is_initializer)
+        self._slots[name] = (owner._parameters if role == "parameter" else owner._buffers, key)
 
     @property
     def device(self) -> Device:
@@ -132,8 +132,9 @@ class Model(Module):
         return f"{type(self).__name__}(({sides[0]}) -> ({sides[1]}))"
 
 
-def _free_name(owner: Module, wanted: str) -> str:
+def _free_name(owner: Module, wanted: str, taken_by_modules: bool = True) -> str:
+    """A file's name may be that of a module's own attribute, such as `training`."""
     name = wanted.replace(".", "_") or "_"
-    while hasattr(owner, name):
+    while hasattr(owner, name) and (taken_by_modules or name not in owner._modules):
         name += "_"
     return name

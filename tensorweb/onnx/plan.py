@@ -16,6 +16,9 @@ from tensorweb.onnx.stored import Stored
 from tensorweb.onnx.values import Known
 from tensorweb.tensor import Tensor
 
+# These give no view of a weight where any of their inputs is computed.
+_MAKE_NEW_MEMORY = frozenset({"Add", "Sub", "Mul", "Div", "Where", "MatMul", "Gather", "Concat"})
+
 
 class Plan:
     def __init__(
@@ -58,7 +61,8 @@ def _may_be_shared(graph: Graph, fixed: set[str]) -> list[bool]:
     """
     fresh = {name for name in (*graph.inputs, *graph.captured) if name not in fixed}
     for node in graph.nodes:
-        if registry.get(node.op).kind == "pure" and fresh.intersection(node.inputs[:1]):
+        sources = node.inputs if node.op in _MAKE_NEW_MEMORY else node.inputs[:1]
+        if registry.get(node.op).kind == "pure" and fresh.intersection(sources):
             fresh.add(node.outputs[0])
     shared = []
     for name in graph.outputs:

@@ -53,10 +53,10 @@ def read(model: Any, outputs: Sequence[str] | None) -> Document:
     if not source.output or not model.opset_import:
         raise FileFormatError("it is cut off or of another format: it has no outputs or no opset")
     reader = _Reader(model.functions)
-    if reader.count_nodes(source.node, 0) > MAX_NODES:
-        raise FileFormatError(f"it has more than {MAX_NODES:,} nodes with its functions inlined")
+    _check_count(reader.count_nodes(source.node, 0))
     scope = _Scope({}, _opsets(model.opset_import), {}, 0)
     graph = reader.graph(source, scope, outputs)
+    _check_count(graph.size)  # a function may use a subgraph that it is given many times
     ports = [_port(value) for value in source.input]
     words = (model.producer_name, source.name, source.doc_string, model.domain, model.doc_string)
     custom = {text(entry.key): text(entry.value) for entry in model.metadata_props}
@@ -98,6 +98,11 @@ def _port(value: Any) -> Port:
     return Port(text(value.name), form.format(element), shape if tensor.HasField("shape") else None)
 
 
+def _check_count(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise FileFormatError(f"it has more than {MAX_NODES:,} nodes with its functions inlined")
+
+
 def _check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise FileFormatError(f"its subgraphs and functions nest more than {MAX_DEPTH} deep")
@@ -121,12 +126,16 @@ class _Reader:
         for node in nodes if self.functions else ():
             if (function := self.function_of(node)) is not None:
                 if id(function) not in self.function_sizes:
-                    self.function_sizes[id(function)] = self.count_nodes(function.node, depth + 1)
+                    size = self.count_nodes(function.node, depth + 1)
+                    size += self.count_in_subgraphs(function.attribute_proto, depth + 1)
+                    self.function_sizes[id(function)] = size
                 total += self.function_sizes[id(function)]
-            for attribute in (*node.attribute, *getattr(function, "attribute_proto", ())):
-                if attribute.g:
-                    total += self.count_nodes(parse("Graph", attribute.g).node, depth + 1)
+            total += self.count_in_subgraphs(node.attribute, depth)
         return total
+
+    def count_in_subgraphs(self, attributes: Iterable[Any], depth: int) -> int:
+        graphs = [parse("Graph", attribute.g) for attribute in attributes if attribute.g]
+        return sum(self.count_nodes(graph.node, depth + 1) for graph in graphs)
 
     def unique(self, name: str) -> str:
         while name in self.taken:

@@ -73,6 +73,10 @@ SPELT_OUT = [
         SCORES + " s = Mul(p, half) a = Softmax <axis = 2> (s) y = MatMul(a, x)",
         ["Transpose", "Attention"],
     ),
+    (
+        SCORES + " m = Add(p, gain) a = Softmax(m) y = MatMul(a, x)",
+        ["Transpose", "Attention"],
+    ),
     ("t = Transpose(w) p = MatMul(x, t) y = Add(shift, p)", ["Linear"]),
     (
         "a = Neg(x) b = Neg(x) unused = Exp(x) c = Add(one, two) s = Mul(a, b) y = Mul(s, c)",

@@ -22,6 +22,8 @@ SIZES = {
 SIZES["minilm_int8"] = SIZES["minilm"]
 FULL_SIZES = {name: [{}] for name in (*CLASSIFIERS, "minilm", "minilm_int8", "style_transfer")}
 
+# A software renderer is slow, so the others run on webgl only with --full.
+QUICK_ON_WEBGL = {(name, "legacy") for name in ("mobilenet_v2", "minilm_int8", "decoder", "lstm")}
 MODELS = [(name, "legacy") for name in (*SHARED, *CLASSIFIERS, "minilm", "minilm_int8")]
 MODELS += [(name, exporter) for name in SMALL_EXPORTS for exporter in ("legacy", "dynamo")]
 
@@ -40,11 +42,7 @@ def cosines(first, second):
 
 @pytest.mark.parametrize(("name", "exporter"), MODELS)
 def test_a_model_matches_onnx_runtime(target, full, name, exporter):
-    if (
-        target.device == "webgl"
-        and not full
-        and (exporter == "dynamo" or name == "super_resolution")
-    ):
+    if target.device == "webgl" and not full and (name, exporter) not in QUICK_ON_WEBGL:
         pytest.skip("a software renderer is slow: pass --full")
     path = model_path(name, exporter)
     if not path.exists():

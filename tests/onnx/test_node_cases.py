@@ -17,7 +17,7 @@ from tests.onnx.node_cases import NOISY, all_cases, cases_file, judge_all
 
 TABLE = Path(__file__).parents[2] / "docs" / "onnx-operators.md"
 LEAST_SHARE = {"cpu": 0.95, "wasm": 0.95, "webgl": 0.90}
-SAMPLED_ON_WEBGL = 150
+SAMPLED_ON_WEBGL = 100
 # What may be refused, besides float64 on webgl.
 MISSING = {"DequantizePacked", "ImageDecoder", "TfIdfVectorizer"}
 

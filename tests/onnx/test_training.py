@@ -122,6 +122,17 @@ def test_dropout_drops_only_in_training():
     assert dropped.mean().item() == pytest.approx(1, abs=0.05)
 
 
+def test_any_name_may_be_a_weights():
+    names = ["training.a", "training.b", "training", ".", "a", "a.b", "forward", "x..y"]
+    weights = {name: normal(2, seed=seed) for seed, name in enumerate(names)}
+    listed = ", ".join(f'"{name}"' for name in weights)
+    model = tw.onnx.load(
+        model_of(f"g (float[2] x) => (float[2] y) {{ y = Sum(x, {listed}) }}", **weights)
+    )
+    assert len(model.state_dict()) == len(names)
+    assert_close([model(np.zeros(2, np.float32)).detach().numpy()], [sum(weights.values())])
+
+
 def test_a_copy_and_a_state_dict_stand_alone():
     model, x = tw.onnx.load(model_of(SMALL, **WEIGHTS)), normal(1, 2, 5, 5)
     with tw.no_grad():

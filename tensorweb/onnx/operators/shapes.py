@@ -137,8 +137,8 @@ def constant_of_shape(shape: Ints, value: Tensor | None = None, *, device: Devic
 @operator("Range", "dynamic")
 def count_up(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     first, end, step = start.item(), limit.item(), delta.item()
-    places = tw.arange(max(ceil((end - first) / step), 0), device=start.device)
-    return (places.to(start.dtype.compute) * step + first).to(start.dtype)
+    places = np.arange(max(ceil((end - first) / step), 0), dtype=start.dtype.compute.numpy)
+    return from_host((places * step + first).astype(start.dtype.numpy), start.device)
 
 
 @operator("Pad", reads="pads axes", operands="value", mode=("constant", *_COPYING_MODES))
