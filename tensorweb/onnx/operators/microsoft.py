@@ -25,16 +25,32 @@ def _like(x: Tensor, real: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor
 
 def _register_binary(name: str, function: Any) -> None:
     @operator(f"com.microsoft.{name}")
-    def combine(a: Tensor, *parts: Any) -> Tensor:
-        a_scale, a_zero, b, b_scale, b_zero, scale, zero = (*parts, None)[:7]
+    def combine(
+        a: Tensor,
+        a_scale: Tensor,
+        a_zero: Tensor,
+        b: Tensor,
+        b_scale: Tensor,
+        b_zero: Tensor,
+        scale: Tensor,
+        zero: Tensor | None = None,
+    ) -> Tensor:
         real = function(dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero))
         return _like(a, real, scale, zero)
 
 
 def _register_unary(name: str, function: Any, attributes: tuple[str, ...] = ()) -> None:
     @operator(f"com.microsoft.{name}", others=attributes, channels_last=(0,))
-    def apply(x: Tensor, *parts: Any, channels_last: int = 0, **options: Any) -> Tensor:
-        x_scale, x_zero, scale, zero = (*parts, None)[:4]
+    def apply(
+        x: Tensor,
+        x_scale: Tensor,
+        x_zero: Tensor,
+        scale: Tensor,
+        zero: Tensor | None = None,
+        *,
+        channels_last: int = 0,
+        **options: Any,
+    ) -> Tensor:
         return _like(x, function(dequantize(x, x_scale, x_zero), **options), scale, zero)
 
 
