@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from tensorweb.core.devices import Device
 from tensorweb.onnx.fusions import fusions
 from tensorweb.onnx.graph import Graph
 from tensorweb.onnx.operators import registry
@@ -46,12 +44,10 @@ class Plan:
         self.program = Program(graph, known, fixed)
         self.may_be_shared = _may_be_shared(graph, fixed)
 
-    def prepare(self, weights: Mapping[str, Tensor], device: Device, compiled: bool) -> Context:
+    def prepare(self, weights: Iterable[tuple[str, Tensor]], context: Context) -> None:
         """Fold and convert the weights. Gradients flow back through this like any other work."""
-        fixed: dict[str, Any] = {"": None, **self.constants, **weights}
-        context = Context(device, fixed, {}, {} if compiled else None)
-        run_steps(self.preparation, fixed, context)
-        return context
+        context.fixed.update([("", None), *self.constants.items(), *weights])
+        run_steps(self.preparation, context.fixed, context)
 
 
 def _may_be_shared(graph: Graph, fixed: set[str]) -> list[bool]:

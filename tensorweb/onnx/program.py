@@ -7,10 +7,10 @@ have none, and are one stretch.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 from typing import Any
 
 from tensorweb.compiler.compiled import Compiled
+from tensorweb.core.devices import CPU
 from tensorweb.onnx.graph import Graph, Node
 from tensorweb.onnx.steps import Context, Step, run_steps
 from tensorweb.tensor import Tensor
@@ -86,12 +86,10 @@ class _StretchCall:
     def __init__(self, stretch: Stretch, context: Context) -> None:
         self.stretch, self.context = stretch, context
 
-    @cached_property
-    def weights(self) -> list[Tensor]:
-        return [value for value in self.context.fixed.values() if isinstance(value, Tensor)]
-
     def _guarded_state(self) -> list[Tensor]:
-        return self.weights
+        """On other devices the runner has checked the weights, which then count as constants."""
+        fixed = self.context.fixed.values() if self.context.device is CPU else ()
+        return [value for value in fixed if isinstance(value, Tensor)]
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         values = self.context.fixed | dict(zip(self.stretch.uses, args))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from operator import attrgetter, getitem
 from typing import Any
 
-from tensorweb.autograd.mode import is_grad_enabled, no_grad
+from tensorweb.autograd.mode import is_grad_enabled
 from tensorweb.autograd.tape import needs_grad
 from tensorweb.backends.dispatch import watch
 from tensorweb.compiler.compiled import Compiled
 from tensorweb.compiler.recorder import Recorder
-from tensorweb.core.devices import Device
+from tensorweb.core.devices import CPU, Device
 from tensorweb.onnx.plan import Plan
 from tensorweb.onnx.steps import Context
 from tensorweb.onnx.values import as_tensor
@@ -20,20 +21,26 @@ from tensorweb.tensor import Tensor
 Slots = dict[str, tuple[dict[str, Any], str]]
 
 
+_state_of = attrgetter("_storage", "_storage.writes", "_layout", "_offset")
+
+
 class _FromWeights:
     """A whole call, the work on weights included, so that gradients and recordings reach those."""
 
     def __init__(self, plan: Plan, slots: Slots) -> None:
-        self.plan, self.slots = plan, slots
+        self.plan, self.names = plan, list(slots)
+        self._holders = [holder for holder, _ in slots.values()]
+        self._keys = [key for _, key in slots.values()]
 
-    def _guarded_state(self) -> list[Tensor]:
-        return [holder[key] for holder, key in self.slots.values()]
+    def weights(self) -> list[Tensor]:
+        return list(map(getitem, self._holders, self._keys))
 
-    def prepare(self, device: Device, compiled: bool) -> Context:
-        return self.plan.prepare(dict(zip(self.slots, self._guarded_state())), device, compiled)
+    _guarded_state = weights
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
-        return _outputs(self.plan, feeds, self.prepare(device, compiled=False))
+        context = Context(device, {}, {}, None)
+        self.plan.prepare(zip(self.names, self.weights()), context)
+        return _outputs(self.plan, feeds, context)
 
 
 class Runner:
@@ -44,27 +51,31 @@ class Runner:
         # Inference without `no_grad` is replayed too, until a gradient is first asked for.
         self._deferring = Compiled(self._from_weights, quiet=True)
         self._context: Context | None = None
-        self._prepared_for: list[Any] = []
+        self._prepared_for: Any = None
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
-        plan, weights = self.plan, self._from_weights._guarded_state()
         if self._training or isinstance(watch.current, Recorder):
             return self._from_weights(feeds, device)
+        weights = self._from_weights.weights()
         if is_grad_enabled():
             fed = [x for feed in feeds.values() for x in (feed if type(feed) is list else [feed])]
             if needs_grad(*fed):
                 return self._from_weights(feeds, device)
             if needs_grad(*weights):
-                call = self._deferring if plan.program.is_static else self._from_weights
+                call = self._deferring if self.plan.program.is_static else self._from_weights
                 return call(feeds, device)
+        return _outputs(self.plan, feeds, self._context_for(weights, device))
 
-        state = [device, *[(t._storage, t._storage.writes, t._layout, t._offset) for t in weights]]
-        with no_grad():
-            if self._context is None or state != self._prepared_for:
-                self._context = None  # free the stale weights first
-                self._context = self._from_weights.prepare(device, compiled=True)
-                self._prepared_for = state
-            return _outputs(plan, feeds, self._context)
+    def _context_for(self, weights: list[Tensor], device: Device) -> Context:
+        state, context = (device, list(map(_state_of, weights))), self._context
+        is_stale = state != self._prepared_for
+        if context is None or is_stale:
+            self._context = self._prepared_for = None  # free the stale weights first
+            context = Context(device, {}, {}, {})
+        if is_stale or device is CPU:  # numpy can write to `cpu` memory unseen
+            self.plan.prepare(zip(self._from_weights.names, weights), context)
+            self._context, self._prepared_for = context, state
+        return context
 
 
 def _outputs(plan: Plan, feeds: dict[str, Any], context: Context) -> list[Any]:

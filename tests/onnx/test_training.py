@@ -141,6 +141,9 @@ def test_a_copy_and_a_state_dict_stand_alone():
         model.w.mul_(2)
         assert twin(x).equal(before)
         assert not model(x).equal(before)
+        model.w.detach().numpy()[:] /= 2
+        assert model(x).equal(before)
+        model.w.zero_()
         model.load_state_dict(twin.state_dict(), assign=True)
         assert model(x).equal(before)
 
