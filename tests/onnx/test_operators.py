@@ -133,7 +133,10 @@ def recurrences():
         custom = (
             f"activations = [{names}], activation_alpha = {count[0]}, activation_beta = {count[1]}"
         )
-        own = {"GRU": ["linear_before_reset = 1"], "LSTM": ["input_forget = 1"]}.get(op, [])
+        own = {
+            "GRU": ["linear_before_reset = 1", "linear_before_reset = 1, clip = 0.7"],
+            "LSTM": ["input_forget = 1"],
+        }.get(op, [])
         for option in ("clip = 0.7", custom, *own):
             how = f'<hidden_size = 6, direction = "bidirectional", {option}>'
             yield case(14, f"y, z = {op} {how} (x, w, r, b, n, h)", x, **weights)

@@ -25,22 +25,26 @@ def _next_gru(*parts: Expr) -> Expr:
     return candidate + sigmoid(keep + own_keep) * (hidden - candidate)
 
 
-_gru = Pointwise("GruCell", _next_gru)
-_lstm_cell = Pointwise(
+next_gru_hidden = Pointwise("GruCell", _next_gru)
+next_lstm_cell = Pointwise(
     "LstmCell",
     lambda admit, keep, fresh, cell: sigmoid(keep) * cell + sigmoid(admit) * tanh(fresh),
 )
-_lstm_hidden = Pointwise("LstmCell", lambda show, cell: sigmoid(show) * tanh(cell))
+next_lstm_hidden = Pointwise("LstmCell", lambda show, cell: sigmoid(show) * tanh(cell))
 
 
 def _lstm_step(gates: Tensor, state: State, recurrent: Tensor, bias: None) -> State:
     admit, keep, fresh, show = product(state[0], recurrent, gates).chunk(4, 1)
-    cell = _lstm_cell(admit, keep, fresh, state[1])
-    return _lstm_hidden(show, cell), cell
+    cell = next_lstm_cell(admit, keep, fresh, state[1])
+    return next_lstm_hidden(show, cell), cell
 
 
 def _gru_step(gates: Tensor, state: State, recurrent: Tensor, bias: Tensor | None) -> State:
-    return (_gru(*gates.chunk(3, 1), *product(state[0], recurrent, bias).chunk(3, 1), state[0]),)
+    return (
+        next_gru_hidden(
+            *gates.chunk(3, 1), *product(state[0], recurrent, bias).chunk(3, 1), state[0]
+        ),
+    )
 
 
 def _plain_step(activation: str) -> Callable[..., State]:

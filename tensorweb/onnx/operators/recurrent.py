@@ -8,8 +8,10 @@ from typing import Any
 
 import tensorweb as tw
 from tensorweb.nn import functional as F
+from tensorweb.nn.modules.cells import next_gru_hidden, next_lstm_cell, next_lstm_hidden
 from tensorweb.onnx.operators import registry
 from tensorweb.onnx.operators.registry import operator
+from tensorweb.ops.matmul import product
 from tensorweb.tensor import Tensor
 
 Activation = Callable[[Tensor], Tensor]
@@ -43,44 +45,59 @@ def _activations(names: Sequence[str], alphas: Any, betas: Any) -> list[Activati
     return functions
 
 
-def _rnn_cell(weight: Tensor, bias: Any, f: Activation, **_: Any) -> Cell:
-    return lambda x, state: [f(x + F.linear(state[0], weight, bias))]
+# A cell is made from the transposed recurrent weights. `is_usual` says that it is as in PyTorch,
+# whose fused formulas it can then use.
+
+
+def _rnn_cell(weight: Tensor, f: Activation, **_: Any) -> Cell:
+    return lambda x, state: [f(product(state[0], weight, x))]
 
 
 def _gru_cell(
-    weight: Tensor, bias: Any, f: Activation, g: Activation, linear_before_reset: int, **_: Any
+    weight: Tensor,
+    f: Activation,
+    g: Activation,
+    bias: Tensor | None,
+    linear_before_reset: int,
+    is_usual: bool,
+    **_: Any,
 ) -> Cell:
-    size = weight.shape[1]
-    weights = weight.split(2 * size)
-    biases = (None, None) if bias is None else bias.split(2 * size)
+    size = len(weight)
 
     def cell(x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
-        (hidden,) = state
-        update, reset = f(x[:, : 2 * size] + F.linear(hidden, weights[0], biases[0])).chunk(2, 1)
+        (hidden,), (update, reset, news) = state, x.chunk(3, 1)
         if linear_before_reset:
-            recalled = reset * F.linear(hidden, weights[1], biases[1])
+            own_update, own_reset, recalled = product(hidden, weight, bias).chunk(3, 1)
+            if is_usual:
+                parts = reset, update, news, own_reset, own_update, recalled
+                return [next_gru_hidden(*parts, hidden)]
+            news = news + f(reset + own_reset) * recalled
         else:
-            recalled = F.linear(reset * hidden, weights[1], biases[1])
-        return [tw.lerp(g(x[:, 2 * size :] + recalled), hidden, update)]
+            own_update, own_reset = product(hidden, weight[:, : 2 * size]).chunk(2, 1)
+            news = product(f(reset + own_reset) * hidden, weight[:, 2 * size :], news)
+        return [tw.lerp(g(news), hidden, f(update + own_update))]
 
     return cell
 
 
 def _lstm_cell(
     weight: Tensor,
-    bias: Any,
     f: Activation,
     g: Activation,
     h: Activation,
     peepholes: Any,
     input_forget: int,
+    is_usual: bool,
     **_: Any,
 ) -> Cell:
     peeps = None if peepholes is None else peepholes.chunk(3)
 
     def cell(x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
         hidden, memory = state
-        enter, leave, keep, news = (x + F.linear(hidden, weight, bias)).chunk(4, 1)
+        enter, leave, keep, news = product(hidden, weight, x).chunk(4, 1)
+        if is_usual:
+            memory = next_lstm_cell(enter, keep, news, memory)
+            return [next_lstm_hidden(leave, memory), memory]
         if peeps:
             enter, keep = enter + peeps[0] * memory, keep + peeps[2] * memory
         enter = f(enter)
@@ -135,16 +152,23 @@ def _register(name: str, make_cell: Callable[..., Cell], defaults: tuple[str, ..
         if layout:
             x = x.transpose(0, 1)
             initial = [None if part is None else part.transpose(0, 1) for part in initial]
+        is_usual = (
+            activations in ((), defaults * len(w)) and not (clip or input_forget) and p is None
+        )
         passes = []
         for way in range(len(w)):
             own = functions[way * len(defaults) :][: len(defaults)]
-            if clip is not None:
+            if clip:
                 own[:2] = [partial(_clipped, function, clip) for function in own[:2]]
-            input_bias, hidden_bias = (None, None) if b is None else b[way].chunk(2)
+            biases: Any = (None, None) if b is None else b[way].chunk(2)
+            input_bias, hidden_bias = biases
+            if b is not None and not linear_before_reset:
+                input_bias = input_bias + hidden_bias
             cell = make_cell(
-                r[way],
-                hidden_bias,
+                r[way].t(),
                 *own,
+                bias=hidden_bias,
+                is_usual=is_usual,
                 peepholes=None if p is None else p[way],
                 input_forget=input_forget,
                 linear_before_reset=linear_before_reset,
