@@ -1,7 +1,8 @@
-"""Convolutions, pools and their gradients on the browser devices, with random windows, strides and tails."""
+"""Convolutions, pools and their gradients in the browser, with random windows, strides and tails."""
 
 import pytest
 
+import tensorweb as tw
 from tests.backends import fuzz_images
 from tests.backends.fuzz import run_trials
 
@@ -25,3 +26,14 @@ def test_random_kernels_agree_with_numpy(shared_page, target, kernel, full):
     failures, accepted = shared_page(**options)(run_trials, trial, device, seeds)
     assert not failures, f"{len(failures)} of {count} failed:\n" + "\n".join(failures[:5])
     assert accepted > count // 4
+
+
+def test_windows_may_outnumber_the_elements_that_a_tensor_can_have(in_browser):
+    def gradients():
+        image = tw.ones(1, 2, 70_000, requires_grad=True)
+        weights = tw.ones(2, 2, 16_500, requires_grad=True)
+        result = tw.nn.functional.conv1d(image, weights, padding=8249)
+        result.sum().backward()
+        return result.max().item(), image.grad.max().item(), weights.grad.max().item()
+
+    assert in_browser(gradients) == (33_000, 33_000, 69_999)

@@ -24,6 +24,7 @@ from tensorweb.backends.wasm.products.tiles import (
 )
 from tensorweb.backends.wasm.rows import mode_of
 from tensorweb.backends.wasm.values import I32, Value, Variable
+from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import Expr
 
 PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
@@ -37,16 +38,21 @@ _LEAST_UNITS = 8
 _LEAST_UNIT_WORK = 100_000  # multiplications
 _ROW_LIST_BYTES = 512
 _NANOSECONDS_PER_MULTIPLY = 0.04
+# How much dearer a multiplication counts outside tiles. It is bound by the cache, of which a
+# second thread brings more, so sharing pays early.
+_UNTILED = 5
 
 
 class Product(NamedTuple):
     """`[*batch, *rows, *depth]` times `[*batch, K, N]`, which gives `[*batch, *rows, N]`.
 
-    With several axes for its rows and its depth, the left factor can be a view of all the windows
-    of an image. `method` says how the right one is read. If that is PACKED, it comes as panels,
-    `[*batch, panels, K, width]`. Tiles need both in a compute dtype, or as 32-bit words of narrow
-    integers, and the other methods need one axis of depth.
-    If `swapped`, the right factor is the first input.
+    With several axes for its rows and its depth, the left factor can be an image's windows.
+    Those may be more elements than a layout can have, so the shape and strides of the depth's outer
+    axes can be given apart. If `swapped`, the right factor is the first input.
+
+    `method` says how the right factor is read. If PACKED, it comes as `[*batch, panels, K, width]`.
+    Tiles need both factors in a compute dtype, or as 32-bit words of narrow integers, and the other
+    methods need one axis of depth.
     """
 
     method: str
@@ -54,6 +60,7 @@ class Product(NamedTuple):
     swapped: bool
     tail: Expr
     arity: int = 2
+    outer_depth: tuple[Shape, Shape] = (), ()
 
 
 def _runs(
@@ -148,9 +155,10 @@ def even_parts(size: int, most: int, grain: int) -> int:
 
 def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
     """Blocks that are small enough for the cache, and for threads to share the work evenly."""
-    share = max(batch * rows * columns // _LEAST_UNITS, _LEAST_UNIT_WORK // depth)
+    least = _LEAST_UNIT_WORK // (depth * (_UNTILED if method in (DOTS, ROW_SUMS) else 1))
+    share = max(batch * rows * columns // _LEAST_UNITS, least)
     if method == ROW_SUMS:  # it streams best through whole rows
-        each = max(-(-columns // machine().threads), _LEAST_UNIT_WORK // depth, 64)
+        each = max(-(-columns // machine().threads), least, 64)
         return _ROW_GRAIN, even_parts(columns, min(each, _SUMS), 16)
     if method == DOTS:  # several rows share the columns while those are cached
         cached = _CACHED // depth if rows > 1 else columns
@@ -189,7 +197,10 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
     batch = loops.merged_axes(shape, [left_steps, right_steps, *tail_steps], range(row_axes.start))
     left_rows = loops.merged_axes(shape, [left_steps], row_axes)
     tail_rows = loops.merged_axes(shape, tail_steps, row_axes)
-    depth = loops.merged_axes(left.shape, [left_steps], range(row_axes.stop, left.rank))
+    sizes = kernel.outer_depth[0] + left.shape[row_axes.stop :]
+    strides = kernel.outer_depth[1] + left.strides[row_axes.stop :]
+    depth_steps = tuple([stride * left.dtype.itemsize for stride in strides])
+    depth = loops.merged_axes(sizes, [depth_steps], range(len(sizes)))
     tail_columns = Axis(shape[-1], tuple([steps[-1] for steps in tail_steps]))
     rows, columns, inner = loops.turns(left_rows), shape[-1], loops.turns(depth)
 
@@ -221,7 +232,7 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
     tail, tail_arguments = plan_tail(
         kernel, tails, wide, pitch, *block_axes, whole_vectors=is_whole
     )
-    each = inner * _NANOSECONDS_PER_MULTIPLY * (1 if isinstance(method, Tiles) else 3)
+    each = inner * _NANOSECONDS_PER_MULTIPLY * (1 if isinstance(method, Tiles) else _UNTILED)
     return (_direct_product if tail.direct else _product)(method, kernel.swapped, tail).bind(
         outputs + inputs,
         units=loops.turns(blocks),

@@ -60,9 +60,9 @@ def _plan_filter(
     counts, (groups, _, channels, *_) = results[0].shape[2:], weights.shape
     if channels > 1 or results[0].shape[1] >= 4 or window.stride[-1] > 1:
         return None
-    source = images.padded(
-        image, window.padding, images.extent_of(window, counts), channels_last=False
-    )
+    if not images.has_view_of_windows(results[0], window):
+        return None
+    source = images.padded(image, window, counts, channels_last=False)
     shape, still = (*results[0].shape, *window.size), (0,) * len(counts)
     windows = images.windows_of(source.layout, window, counts).broadcast(shape)
     filter_step = weights.strides[0 if groups > 1 else 1]
@@ -79,14 +79,14 @@ def _plan_product(
 ) -> Recipe:
     groups, counts = weights.shape[0], results[0].shape[2:]
     spatial = range(3, 3 + len(counts))
-    source = images.padded(
-        image, window.padding, images.extent_of(window, counts), channels_last=True
-    )
-    windows = grouped(images.windows_of(source.layout, window, counts), 1, groups)
-    left = source.seen_as(windows.permuted([1, 0, *range(3, windows.rank), 2]))
+    source = images.padded(image, window, counts, channels_last=True)
+    corners = grouped(images.sampled(source.layout, counts, window.stride), 1, groups)
+    taps = images.sampled(source.layout, window.size, window.dilation)
+    left = source.seen_as(corners.permuted([1, 0, *spatial, 2]))
     right = staging.packed(weights.permuted([0, *spatial, 2, 1]), batch_rank=1, keep=True)
     output, *further = [grouped(each, 1, groups).permuted([1, 0, *spatial, 2]) for each in results]
-    return staging.recipe(Product(PACKED, 1, False, tail), output, [left, right], further)
+    product = Product(PACKED, 1, False, tail, outer_depth=(taps.shape[2:], taps.strides[2:]))
+    return staging.recipe(product, output, [left, right], further)
 
 
 @planner(GroupedConvolution)

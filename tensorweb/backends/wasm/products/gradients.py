@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 from math import gcd
+from operator import mul
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
@@ -49,10 +50,8 @@ def _phases(length: int, size: int, stride: int, padding: int, dilation: int) ->
 
 def _sliced(layout: Layout, starts: Any, counts: Any, steps: Any) -> tuple[Layout, int]:
     """A slice of the last axes: its layout, and how far on it starts."""
-    kept, strides = layout.rank - len(starts), layout.strides
-    scaled = (*strides[:kept], *map(int.__mul__, strides[kept:], steps))
-    shift = sum(map(int.__mul__, strides[kept:], starts))
-    return layout.restrided((*layout.shape[:kept], *counts), scaled), shift
+    shift = sum(map(mul, layout.strides[-len(starts) :], starts))
+    return images.sampled(layout, counts, steps), shift
 
 
 @planner(kernels.ConvolutionInputGradient)
@@ -94,7 +93,7 @@ def _plan_depthwise_gradient(
 ) -> Recipe:
     """A reduction, since each channel's product would have one column."""
     window, counts, across_channels = kernel.window, gradient.shape[2:], kernel.groups >= 8
-    source = images.padded(image, window.padding, images.extent_of(window, counts), across_channels)
+    source = images.padded(image, window, counts, across_channels)
     windows = images.windows_of(source.layout, window, counts)
     turned = (images.with_adjacent_channels if across_channels else staging.as_given)(gradient)
     repeated = turned.layout.restrided(windows.shape, turned.layout.strides + (0,) * len(counts))
@@ -112,15 +111,22 @@ def _plan_weight_gradient(
 ) -> Recipe:
     (output,), (gradient, image, *further) = outputs, inputs
     window, groups, counts = kernel.window, kernel.groups, gradient.shape[2:]
-    if groups == gradient.shape[1] == image.shape[1] > 1:
+    is_depthwise = groups == gradient.shape[1] == image.shape[1] > 1
+    if is_depthwise and images.has_view_of_windows(gradient, window):
         return _plan_depthwise_gradient(kernel, outputs + inputs[2:], gradient, image)
-    rank, extent = len(counts), images.extent_of(window, counts)
-    source = images.padded(image, window.padding, extent, channels_last=False)
-    windows = images.windows_of(source.layout, window, counts)
-    pixels, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
-    left = source.seen_as(grouped(windows, 1, groups).permuted([1, 2, *taps, 0, *pixels]))
-    right = staging.packed(grouped(gradient, 1, groups).permuted([1, 0, *pixels, 2]), batch_rank=1)
+
+    # A row for each channel and tap; the depth is all the windows of all the images.
+    source, spatial = (
+        images.padded(image, window, counts, channels_last=False),
+        range(3, image.rank + 1),
+    )
+    taps = grouped(images.sampled(source.layout, window.size, window.dilation), 1, groups)
+    corners = images.sampled(source.layout, counts, window.stride)
+    left = source.seen_as(taps.restrided(taps.shape[1:], taps.strides[1:]))
+    depth = (image.shape[0], *counts), (corners.strides[0], *corners.strides[2:])
+    right = staging.packed(grouped(gradient, 1, groups).permuted([1, 0, *spatial, 2]), batch_rank=1)
     output, *further = [
-        grouped(each, 0, groups).permuted([0, 2, *pixels, 1]) for each in (output, *further)
+        grouped(each, 0, groups).permuted([0, 2, *spatial, 1]) for each in (output, *further)
     ]
-    return staging.recipe(Product(PACKED, 1, True, kernel.tail), output, [right, left], further)
+    product = Product(PACKED, 1, True, kernel.tail, outer_depth=depth)
+    return staging.recipe(product, output, [right, left], further)

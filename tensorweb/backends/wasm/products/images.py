@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+from operator import mul
 
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.staging import Part, Staged
-from tensorweb.core.layout import Layout
+from tensorweb.core.layout import MAX_ELEMENTS, Layout
 from tensorweb.core.shapes import Shape
 
 
@@ -42,24 +44,21 @@ def with_adjacent_channels(image: Layout) -> Staged:
     return staging.copied(image, _channels_last(image.rank))
 
 
-def extent_of(window: Window, counts: Sequence[int]) -> Shape:
-    """How far so many windows reach along each axis, padding included."""
-    axes = zip(counts, window.size, window.stride, window.dilation)
-    return tuple([(count - 1) * step + (size - 1) * gap + 1 for count, size, step, gap in axes])
+def padded(image: Layout, window: Window, counts: Sequence[int], channels_last: bool) -> Staged:
+    """An image in a compute dtype, with zeros around it as far as so many windows reach.
 
-
-def padded(image: Layout, before: Sequence[int], extent: Shape, channels_last: bool) -> Staged:
-    """An image in a compute dtype, with zeros around it. Negative padding cuts it short.
-
-    Unless its channels must be last, it is contiguous if it has to be copied at all.
+    Negative padding cuts it short. Unless its channels must be last, a copy is contiguous.
     """
+    before, reaches = window.padding, zip(counts, window.size, window.stride, window.dilation)
+    extent = [(count - 1) * step + (size - 1) * gap + 1 for count, size, step, gap in reaches]
     skipped = [max(-count, 0) for count in before]
     axes = zip(image.shape[2:], before, extent)
     kept = [max(min(size + count, total) - max(count, 0), 0) for size, count, total in axes]
     source = image.restrided((*image.shape[:2], *kept), image.strides)
-    source_shift = sum(map(int.__mul__, skipped, image.strides[2:]))
-    is_whole = tuple(kept) == extent
-    if is_whole and image.dtype is image.dtype.compute and is_channels_last(image) >= channels_last:
+    source_shift = sum(map(mul, skipped, image.strides[2:]))
+    is_whole = kept == extent
+    is_in_order = is_channels_last(image) or not channels_last
+    if is_whole and is_in_order and image.dtype is image.dtype.compute:
         return staging.as_given(source, source_shift)
     order = _channels_last(image.rank) if channels_last else None
     target = staging.widened(image, (*image.shape[:2], *extent), order)
@@ -68,10 +67,22 @@ def padded(image: Layout, before: Sequence[int], extent: Shape, channels_last: b
     return staging.assembled(target, *([] if is_whole else [Part(target)]), inside)
 
 
+def sampled(image: Layout, counts: Sequence[int], steps: Sequence[int]) -> Layout:
+    """So many pixels along each of the last axes, so many steps apart."""
+    kept = image.rank - len(counts)
+    strides = (*image.strides[:kept], *map(mul, image.strides[kept:], steps))
+    return image.restrided((*image.shape[:kept], *counts), strides)
+
+
+def has_view_of_windows(output: Layout, window: Window) -> bool:
+    """Whether an element for each tap of each output is within the limit of a layout."""
+    return output.size * prod(window.size) <= MAX_ELEMENTS
+
+
 def windows_of(image: Layout, window: Window, counts: Sequence[int]) -> Layout:
     """`[N, C, *counts, *window.size]`, the windows of an image that is already padded."""
-    steps = image.strides[2:]
-    return image.restrided(
-        (*image.shape[:2], *counts, *window.size),
-        (*image.strides[:2], *map(int.__mul__, steps * 2, window.stride + window.dilation)),
+    corners, taps = (
+        sampled(image, counts, window.stride),
+        sampled(image, window.size, window.dilation),
     )
+    return image.restrided(corners.shape + window.size, corners.strides + taps.strides[2:])

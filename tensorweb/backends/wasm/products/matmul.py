@@ -99,11 +99,8 @@ def _plan_across_batch(tail: Expr, given: _Arrangement) -> Recipe:
         each.restrided((*each.shape, 1), (*each.strides, 0))
         for each in (given.output, *given.further)
     ]
-    shape, left, right = (
-        (*output.shape[:-1], given.left.shape[-1]),
-        given.left.strides,
-        given.right.strides,
-    )
+    shape = (*output.shape[:-1], given.left.shape[-1])
+    left, right = given.left.strides, given.right.strides
     factors = [
         staging.as_given(given.left.restrided(shape, (*left[:-1], 0, left[-1]))),
         staging.as_given(given.right.restrided(shape, (*right[:-2], 0, right[-1], right[-2]))),

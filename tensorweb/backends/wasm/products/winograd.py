@@ -3,8 +3,8 @@
 A 6×6 patch of the image gives 4×4 outputs. Patch and filter are taken as polynomials and evaluated
 at 36 points, which leaves one matrix product over the channels at each point.
 
-The points are 0, ±√½, ±√2 and infinity. They round several times less than the usual 0, ±1, ±2:
-the error is about 1e-6 of the outputs' size.
+The points are 0, ±√½, ±√2 and infinity. They keep the transforms' factors closer to 1 than the
+usual 0, ±1, ±2 do, and so the rounding smaller.
 """
 
 from __future__ import annotations
@@ -158,10 +158,8 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
         for starts in loops.stepping(k, chunks, places, "chunk_steps"):
             count = k.min(columns, _COLUMNS)
             for point in k.range(0, _POINTS):
-                segment, panel = (
-                    k.table("segments") + point * 8,
-                    k.variable(filters + point * filter_bytes),
-                )
+                segment = k.table("segments") + point * 8
+                panel = k.variable(filters + point * filter_bytes)
                 for place in k.range(0, count * 4, PANEL_BYTES):
                     total = sums + place + point * _SUMS_STEP
                     multiply(patches, segment, segment + 8, panel, total, 0)
