@@ -39,7 +39,8 @@ class _Inlet:
             return [self.tensor(item, device) for item in feed]
         tensor = self.tensor(feed, device)
         shape = tensor._layout.shape
-        if self.shape is not None and (
+        # As in onnxruntime, a stated rank of 0 binds no one: converters write it for "unknown".
+        if self.shape and (
             len(shape) != len(self.shape) or any(shape[at] != size for at, size in self.sizes)
         ):
             raise ValueError(self.complaint(f"and got the shape {list(shape)}."))

@@ -40,7 +40,7 @@ class Plan:
             else:
                 rest.append(node)
         graph = graph.with_nodes(rest)
-        plan_drops(self.preparation, set(graph.captured))
+        plan_drops(self.preparation, graph.captured)
         self.program = Program(graph, known, fixed)
         self.may_be_shared = _may_be_shared(graph, fixed)
 

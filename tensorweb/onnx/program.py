@@ -68,7 +68,7 @@ class Stretch:
         self.drops: Sequence[str] = ()
         self.steps = steps
         self.launches = launches
-        plan_drops(steps, {*self.outputs, *fixed})
+        plan_drops(steps, self.outputs, fixed)
 
     def function_in(self, context: Context) -> Callable[..., Sequence[Any]]:
         if context.compiled is None or self.launches < _FEWEST_COMPILED:
@@ -97,12 +97,14 @@ class _StretchCall:
         return tuple([values[name] for name in self.stretch.outputs])
 
 
-def plan_drops(steps: Sequence[Step | Stretch], kept: Collection[str]) -> None:
-    """Have each value freed by the last step that touches it."""
-    seen = {""}
+def plan_drops(
+    steps: Sequence[Step | Stretch], outputs: Collection[str], fixed: Collection[str] = ()
+) -> None:
+    """Have each value but the outputs and the fixed ones freed by the last step that touches it."""
+    seen = {"", *outputs}
     for step in reversed(steps):
         touched = dict.fromkeys((*step.uses, *step.outputs))
-        step.drops = [name for name in touched if name not in seen and name not in kept]
+        step.drops = [name for name in touched if name not in seen and name not in fixed]
         seen.update(touched)
 
 
@@ -122,7 +124,7 @@ class Program:
                 wanted.update(self.parts[-1].uses)
         self.parts.reverse()
         self.is_static = all(isinstance(part, Stretch) for part in self.parts)
-        plan_drops(self.parts, {*graph.outputs, *fixed})
+        plan_drops(self.parts, graph.outputs, fixed)
 
     def run(self, given: dict[str, Any], context: Context) -> list[Any]:
         values = context.fixed | given
