@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
 from tensorweb.backends.wasm.products.convolution import GroupedConvolution
 from tensorweb.backends.wasm.products.images import grouped
+from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array, view_of
 
@@ -54,11 +55,20 @@ def _sliced(layout: Layout, starts: Any, counts: Any, steps: Any) -> tuple[Layou
     return images.sampled(layout, counts, steps), shift
 
 
+def _is_wasteful(window: Window, output: Layout, gradient: Layout) -> bool:
+    """Whether phases lose to the plain definition: they would not fill a tile, or mostly pad."""
+    phases = prod(window.stride)
+    is_narrow = phases > 1 and output.shape[1] < panel_width(output.dtype)
+    return is_narrow or prod(output.shape[2:]) > 3 * phases * prod(gradient.shape[2:])
+
+
 @planner(kernels.ConvolutionInputGradient)
 def _plan_input_gradient(
     kernel: kernels.ConvolutionInputGradient, outputs: Layouts, inputs: Layouts
-) -> Recipe:
+) -> Recipe | None:
     (output,), (gradient, weights, *further) = outputs, inputs
+    if kernel.groups == 1 and _is_wasteful(kernel.window, output, gradient):
+        return None
     weights = grouped(weights, 0, kernel.groups)
     weights = weights.permuted([0, 2, 1, *range(3, weights.rank)])
     phases = list(product(*map(_phases, output.shape[2:], *kernel.window)))
