@@ -1,4 +1,4 @@
-"""Convolutions, pools and their gradients in the browser, with random windows, strides and tails."""
+"""Convolutions, pools and their gradients in the browser, with random windows and strides."""
 
 import pytest
 
