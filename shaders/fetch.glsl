@@ -32,6 +32,21 @@ uvec4 fetch(usampler2D source, Rows rows, int texel) {
   return texelFetch(source, spot(rows, texel), 0);
 }
 
+// The texel in the fragment's own column and row.
+vec4 fetch_here(sampler2D source, Rows rows) {
+#ifdef SAMPLED
+  return texture(source, gl_FragCoord.xy * (vec2(1, rows.mask + 1) * rows.scale));
+#else
+  return texelFetch(source, ivec2(gl_FragCoord.xy), 0);
+#endif
+}
+ivec4 fetch_here(isampler2D source, Rows rows) {
+  return texelFetch(source, ivec2(gl_FragCoord.xy), 0);
+}
+uvec4 fetch_here(usampler2D source, Rows rows) {
+  return texelFetch(source, ivec2(gl_FragCoord.xy), 0);
+}
+
 // The texel that holds an element.
 vec4 fetch_at(sampler2D source, Rows rows, int place) {
 #ifdef SAMPLED

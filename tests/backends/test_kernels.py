@@ -6,13 +6,14 @@ from tensorweb.backends import kernels
 from tests.backends import fuzz
 from tests.backends.fuzz import run_trials
 from tests.backends.shader_rules import check_shaders
+from tests.test_cases import SMALL_GPU
 
 # For each target: its device, the options of its page, and its trials of each kernel.
 TARGETS = {
     "wasm": ("wasm", {}, 150),
     "wasm-plain-simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 40),
     "wasm-threads": ("wasm", {"isolated": True, "threads": 3}, 40),
-    "webgl": ("webgl", {}, 25),
+    "webgl": ("webgl", {"env": SMALL_GPU}, 25),
 }
 KERNELS = ["Map", "Reduce", "Matmul", "Gather", "Scatter", "Scan", "Sort", "Softmax", "Normalize"]
 

@@ -12,7 +12,7 @@ TEMPLATES = sorted(path.name for path in (Path(__file__).parents[2] / "shaders")
 
 
 def shader_with(text):
-    return library.complete(f"{text}\nvoid main() {{ gl_FragCoord; }}")
+    return library.complete(f"{text}\nvoid main() {{ gl_FragCoord; }}", samples=False)
 
 
 @pytest.mark.parametrize("name", TEMPLATES)

@@ -34,7 +34,7 @@ class Reader(NamedTuple):
         if self.sampler is None or self.access == APART:
             return self.load_apart(plus, self.shortcut if self.dtype.itemsize < 8 else APART)
         if self.is_here and not plus:
-            return f"{type_of(self.dtype)}(texelFetch({self.sampler.split(',')[0]}, here, 0))"
+            return f"{type_of(self.dtype)}(fetch_here({self.sampler}))"
         return self._read(self.access, f"{self.place} + {plus}" if plus else self.place)
 
     def load_apart(self, plus: str, function: str = APART) -> str:
