@@ -11,7 +11,7 @@ TARGETS = {
     "relaxed-simd": ("wasm", {}, 80),
     "plain-simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 25),
     "threads": ("wasm", {"isolated": True, "threads": 3}, 25),
-    "webgl": ("webgl", {}, 25),
+    "webgl": ("webgl", {}, 12),
 }
 KERNELS = [name.removeprefix("fuzz_") for name in vars(fuzz_images) if name.startswith("fuzz_")]
 

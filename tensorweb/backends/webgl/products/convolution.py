@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tensorweb.backends import kernels
+from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.webgl.products.matmul import emit_matmul
@@ -26,12 +26,14 @@ from tensorweb.backends.webgl.products.operands import (
 )
 from tensorweb.backends.webgl.products.tiles import TINY, Factor
 from tensorweb.backends.webgl.products.windows import emit_overlaps, windows_of
+from tensorweb.backends.webgl.products.winograd import plan_winograd
 from tensorweb.backends.webgl.routine import Emitter, Routine
 from tensorweb.backends.webgl.textures import Limits, divide_up
 from tensorweb.backends.webgl.views import View
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import merge_axes
+from tensorweb.core.storage import view_of
 from tensorweb.formula.expression import operand, widen
 
 BATCH, GROUP, MADE, CHANNEL = range(4)
@@ -130,24 +132,9 @@ def _emit_pointwise(
 def _emit_input_gradient(
     routine: Routine, kernel: Any, results: Results, gradient: View, weights: View
 ) -> None:
+    """Each window gets a share for each tap, and each pixel adds up those that fall on it."""
     window, groups = kernel.window, kernel.groups
     axes = _Axes(routine, window, groups, weights, gradient)
-    if _is_mirrored(window, groups, weights.shape):
-        # With stride 1, it is a convolution with the weights flipped.
-        made, channels, *size = weights.shape
-        strides = weights.strides
-        mirrored = View(
-            weights.block,
-            (groups * channels, made // groups, *size),
-            (*(strides[:2] if groups > 1 else strides[1::-1]), *[-step for step in strides[2:]]),
-            weights.offset + sum((n - 1) * step for n, step in zip(size, strides[2:])),
-        )
-        spans = zip(window.size, window.dilation, window.padding)
-        window = window._replace(padding=tuple((n - 1) * gap - before for n, gap, before in spans))
-        _emit_convolution(routine, kernel._replace(window=window), results, gradient, mirrored)
-        return
-
-    # Each window gets a share for each of its taps, and each pixel adds up those that fall on it.
     results = results._replace(views=[_grouped(view, 1, groups) for view in results.views])
     seen = (BATCH, GROUP, CHANNEL, *axes.positions, *axes.taps)
     if axes.shape[MADE] == 1:
@@ -164,11 +151,6 @@ def _emit_input_gradient(
         summed = (len(shape), MADE)
         emit_product(routine, Results(term, [products]), [*map(Factor, factors)], kept, summed)
     emit_overlaps(routine, results, window, term, shares)
-
-
-def _is_mirrored(window: Window, groups: int, weights: Sequence[int]) -> bool:
-    """Whether the input's gradient is a convolution whose weights are a view of the given ones."""
-    return max(window.stride) == 1 and (groups == 1 or (weights[1] == 1 and weights[0] == groups))
 
 
 def _emit_weight_gradient(
@@ -195,11 +177,10 @@ def _emit_weight_gradient(
     emit_product(routine, results, factors, kept, summed)
 
 
-def _has_room(size: int, channels: int, groups: int, limits: Limits) -> bool:
-    """Whether tiles can hold so many results, of which each group's channels fill whole texels."""
-    return fits(size // channels * 4 * groups * divide_up(channels // groups, 4), limits) or (
-        groups == channels and fits(size // channels * 4 * divide_up(channels, 4), limits)
-    )
+def _can_tile(factor: Layout, size: int, channels: int, groups: int, limits: Limits) -> bool:
+    """Whether tiles take the dtype, and can hold so many results with their lanes rounded up."""
+    lanes = groups if groups == channels else channels // groups
+    return factor.dtype.is_floating_point and fits(size // lanes * 4 * divide_up(lanes, 4), limits)
 
 
 def _plan_with_weights(
@@ -218,20 +199,44 @@ def plan_convolution(
     kernel: kernels.Convolution, outputs: Layouts, inputs: Layouts, limits: Limits
 ) -> Emitter | Recipe | None:
     (output,) = outputs
-    fit = _has_room(output.size, output.shape[1], kernel.groups, limits)
-    if not (fit and inputs[0].dtype.is_floating_point):
+    if not _can_tile(inputs[0], output.size, output.shape[1], kernel.groups, limits):
         return None
+    if winograd := plan_winograd(kernel, outputs, inputs, limits):
+        return winograd
     return _plan_with_weights(_emit_convolution, kernel, inputs, output, limits)
+
+
+def _plan_mirrored(
+    kernel: kernels.ConvolutionInputGradient, outputs: Layouts, inputs: Layouts
+) -> Recipe | None:
+    """With stride 1, the input's gradient is a convolution with a flipped view of the weights."""
+    (gradient, weights, *further), window, groups = inputs, kernel.window, kernel.groups
+    (made, channels, *size), strides = weights.shape, weights.strides
+    if max(window.stride) > 1 or not (groups == 1 or (made, channels) == (groups, 1)):
+        return None
+    swapped = weights.permuted([1, 0]) if groups == 1 else weights.permuted([0, 1])
+    flipped = weights.restrided(
+        (*swapped.shape, *size), (*swapped.strides, *[-step for step in strides[2:]])
+    )
+    last_tap = sum((count - 1) * step for count, step in zip(size, strides[2:], strict=True))
+    spans = zip(size, window.dilation, window.padding, strict=True)
+    window = window._replace(padding=tuple((n - 1) * gap - before for n, gap, before in spans))
+    forward = kernels.Convolution(window, groups, kernel.tail)
+    if dispatch.plan_for(forward, outputs, (gradient, flipped, *further)) is None:
+        return None
+    return with_weights(
+        forward, inputs, lambda given: view_of(given._storage, flipped, given._offset + last_tap)
+    )
 
 
 def plan_input_gradient(
     kernel: kernels.ConvolutionInputGradient, outputs: Layouts, inputs: Layouts, limits: Limits
 ) -> Emitter | Recipe | None:
-    (image,), (gradient, weights, *_) = outputs, inputs
-    size, channels = image.size, image.shape[1]
-    if not _is_mirrored(kernel.window, kernel.groups, weights.shape):
-        size = gradient.size // gradient.shape[1] * channels * prod(kernel.window.size)
-    if not (_has_room(size, channels, kernel.groups, limits) and gradient.dtype.is_floating_point):
+    if mirrored := _plan_mirrored(kernel, outputs, inputs):
+        return mirrored
+    gradient, channels = inputs[0], outputs[0].shape[1]
+    shares = gradient.size // gradient.shape[1] * channels * prod(kernel.window.size)
+    if not _can_tile(gradient, shares, channels, kernel.groups, limits):
         return None
     return _plan_with_weights(_emit_input_gradient, kernel, inputs, gradient, limits)
 
@@ -240,7 +245,6 @@ def plan_weight_gradient(
     kernel: kernels.ConvolutionWeightGradient, outputs: Layouts, inputs: Layouts, limits: Limits
 ) -> Emitter | None:
     (weights,) = outputs
-    fit = _has_room(weights.size, weights.shape[0], kernel.groups, limits)
-    if not (fit and inputs[0].dtype.is_floating_point):
+    if not _can_tile(inputs[0], weights.size, weights.shape[0], kernel.groups, limits):
         return None
     return plan_ready(Ready(_emit_weight_gradient, kernel))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import NamedTuple
 
 from tensorweb.backends.webgl.addressing import SAME, TEXEL, Reader, locate, loops
+from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import operands_of
 from tensorweb.backends.webgl.products.tiles import Factor, Tiles, multiply
 from tensorweb.backends.webgl.reductions import fitted_tail
@@ -16,7 +18,7 @@ from tensorweb.backends.webgl.views import View, counter
 from tensorweb.backends.webgl.writes import whole
 from tensorweb.core import dtypes
 from tensorweb.core.shapes import dense_strides
-from tensorweb.formula.expression import Expr
+from tensorweb.formula.expression import Expr, constant
 
 
 class Results(NamedTuple):
@@ -34,6 +36,40 @@ class Results(NamedTuple):
         return self._replace(views=[view.along(axes) for view in self.views])
 
 
+@contextmanager
+def drawing(
+    routine: Routine, results: Results, start: Expr, views: Sequence[View], fetches: int
+) -> Iterator[tuple[Shader, list[Reader], str]]:
+    """The shader that makes results, readers of `views`, and a variable that goes to the tail.
+
+    The variable begins as the constant `start`. The views have the output's axes, and then any
+    along which their readers will be moved.
+    """
+    tail, (output, *rest), scalars = results
+    free, rank = routine.limits.samplers - len(views), len(output.shape)
+    with (
+        whole(routine, [output]) as (drawn,),
+        fitted_tail(routine, tail, start.dtype, drawn, rest, scalars, free) as (tail, drawn),
+    ):
+        shader = Shader(routine, [drawn.memory], scalars)
+        numbers = [number for number in operands_of(tail) if number]
+        read = [*views, *[rest[number - 1] for number in numbers]]
+        steps = [view.strides[rank:] for view in read]
+        readers = locate(shader, [view.along(drawn.order) for view in read], steps=steps)
+        total = shader.let(type_of(start.dtype), literal(start.value, start.dtype))
+        yield shader, readers[: len(views)], total
+        further = {number: each.load() for number, each in zip(numbers, readers[len(views) :])}
+        shader.store(0, shader.apply(tail, {0: total, **further}))
+        shader.draw(fetches=4 * (fetches + len(numbers)))
+
+
+def indices(shader: Shader, *counters: Reader) -> tuple[str, list[str]]:
+    """A type and variables for what counters read: `int` if each has one value, else `ivec4`."""
+    if all(reader.access == SAME for reader in counters):
+        return "int", [reader.place for reader in counters]
+    return "ivec4", [shader.let("ivec4", reader.places) for reader in counters]
+
+
 def emit_product(
     routine: Routine,
     results: Results,
@@ -46,50 +82,45 @@ def emit_product(
     """
     order = (*kept, *summed)
     left, right = [each.with_views([v.along(order) for v in each.views]) for each in factors]
-    emit_merge(routine, results.along(kept), multiply(routine, left, right, len(kept)))
+    tiles, results = multiply(routine, left, right, len(kept)), results.along(kept)
 
-
-def emit_merge(routine: Routine, results: Results, tiles: Tiles) -> None:
-    """The results have the axes `(*outer, *rows, lane)`."""
-    tail, (output, *rest), scalars = results
-    free = routine.limits.samplers - 1
-    with (
-        whole(routine, [output]) as (drawn,),
-        fitted_tail(routine, tail, dtypes.float32, drawn, rest, scalars, free) as (tail, drawn),
-    ):
-        shader = Shader(routine, [drawn.memory], scalars)
-        numbers = [number for number in operands_of(tail) if number]
-        views = [*_counters(tiles, drawn), *[rest[number - 1] for number in numbers]]
-        steps = [tiles.strides, *[()] * len(views)]
-        place, row, *further = locate(shader, [v.along(drawn.order) for v in views], steps=steps)
-        operands = {number: reader.load() for number, reader in zip(numbers, further, strict=True)}
-        shader.store(0, shader.apply(tail, {0: _total(shader, tiles, place, row), **operands}))
-        shader.draw(fetches=4 * (tiles.stretches + len(numbers)))
-
-
-def _counters(tiles: Tiles, output: View) -> tuple[View, View]:
-    """For each result: its place in a layer if it were in the first row, and its row."""
-    shape, lane = output.shape, len(output.shape) - 1
+    # Where the tiles hold each result: its place in a layer if it were in row 0, and its row.
+    shape, lane = results.output.shape, len(kept) - 1
     first_row = next(axis for axis in range(lane + 1) if prod(shape[axis:lane]) == tiles.rows)
     outer = [tiles.strides[1] * step for step in dense_strides(shape[:first_row])]
     places = View(None, shape, (*outer, *[0] * (lane - first_row), 1))
-    return places, counter(shape, range(first_row, lane))
+    counters, zero = [places, counter(shape, range(first_row, lane))], constant(0, dtypes.float32)
+    with drawing(routine, results, zero, counters, tiles.stretches) as (shader, found, total):
+        reader = TileReader(shader, tiles, *found)
+        with reader.each_stretch():
+            shader.line(f"{total} += {reader.load()};")
 
 
-def _total(shader: Shader, tiles: Tiles, place: Reader, row: Reader) -> str:
-    """A variable with the four sums of the fragment."""
-    if place.access == TEXEL and row.access == SAME:
-        kind, read, first, rows = "int", "fetch_layer", place.place, row.place
-    else:
-        kind, read, first, rows = "ivec4", "collect_layers", place.places, row.places
-    rows, height = shader.let(kind, rows), tiles.height
-    tile = shader.let(kind, f"{rows} / {height}")
-    layer = shader.let(kind, f"{rows} - {tile} * {height}")
-    first = shader.let(kind, f"{first} + {tile} * {shader.uniform(tiles.strides[2])}")
-    sampler = shader.sampler(tiles.block)
-    if tiles.stretches == 1:
-        return shader.let("vec4", f"{read}({sampler}, {first}, {layer})")
-    total, step = shader.let("vec4", "vec4(0)"), shader.uniform(tiles.strides[0])
-    with loops(shader, [("0", shader.uniform(tiles.stretches))]) as (share,):
-        shader.line(f"{total} += {read}({sampler}, {first} + {share} * {step}, {layer});")
-    return total
+class TileReader:
+    """Reads a fragment's four sums, given counters of their places in row 0 and of their rows."""
+
+    def __init__(self, shader: Shader, tiles: Tiles, place: Reader, row: Reader) -> None:
+        self._shader = shader
+        self._tiles = tiles
+        self.is_texel = place.access == TEXEL and row.access == SAME
+        self.kind = kind = "int" if self.is_texel else "ivec4"
+        rows = row.place if self.is_texel else shader.let(kind, row.places)
+        tile = shader.let(kind, f"{rows} / {tiles.height}")
+        self._layer = shader.let(kind, f"{rows} - {tile} * {tiles.height}")
+        first = place.place if self.is_texel else place.places
+        self._place = shader.let(kind, f"{first} + {tile} * {shader.uniform(tiles.strides[2])}")
+        self._sampler = shader.sampler(tiles.block)
+
+    @contextmanager
+    def each_stretch(self) -> Iterator[None]:
+        shader, tiles = self._shader, self._tiles
+        if tiles.stretches == 1:
+            yield
+            return
+        with loops(shader, [("0", shader.uniform(tiles.stretches))]):
+            yield
+            shader.line(f"{self._place} += {shader.uniform(tiles.strides[0])};")
+
+    def load(self, plus: str = "0") -> str:
+        read = "fetch_layer" if self.is_texel else "collect_layers"
+        return f"{read}({self._sampler}, {self._place} + {plus}, {self._layer})"

@@ -70,14 +70,14 @@ def plan_ready(ready: Ready, *unused: Any) -> Emitter:
     return emit
 
 
-def with_weights(ready: Ready, inputs: Layouts, prepare: Callable[[Array], Array | None]) -> Recipe:
+def with_weights(kernel: Any, inputs: Layouts, prepare: Callable[[Array], Array | None]) -> Recipe:
     """Run a kernel on what `prepare` makes of its second factor, or else on that as it is."""
 
     def steps(output: Array, first: Array, weights: Array, *rest: Any) -> None:
         count = len(inputs) - 2
         prepared = prepare(weights)
         factors = first, weights if prepared is None else prepared
-        dispatch.run(ready, [output], [*factors, *rest[:count]], rest[count:])
+        dispatch.run(kernel, [output], [*factors, *rest[:count]], rest[count:])
 
     return Recipe(steps)
 

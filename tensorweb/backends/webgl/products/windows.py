@@ -10,21 +10,19 @@ from contextlib import contextmanager
 from math import prod
 
 from tensorweb.backends import kernels
-from tensorweb.backends.kernels import Window
-from tensorweb.backends.webgl.addressing import SAME, distance, locate, loops
+from tensorweb.backends.kernels import Window, identity_of
+from tensorweb.backends.webgl.addressing import Reader, distance, loops
 from tensorweb.backends.webgl.formulas import literal, type_of
-from tensorweb.backends.webgl.products.merging import Results
+from tensorweb.backends.webgl.products.merging import Results, drawing, indices
 from tensorweb.backends.webgl.products.tiles import Factor, Guard
-from tensorweb.backends.webgl.reductions import accumulation, apply_tail, fitted_tail
+from tensorweb.backends.webgl.reductions import accumulation
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import View, counter
-from tensorweb.backends.webgl.writes import whole
 from tensorweb.core import dtypes
-from tensorweb.core.dtypes import DType
-from tensorweb.core.shapes import dense_strides
-from tensorweb.formula.expression import Expr, eq, ne, operand, where, widen
+from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.formula.expression import Expr, constant, eq, ne, operand, where, widen
 
 
 def windows_of(image: View, window: Window, counts: Sequence[int]) -> Factor:
@@ -48,25 +46,6 @@ def windows_of(image: View, window: Window, counts: Sequence[int]) -> Factor:
     return Factor(slid(image), tuple(guards))
 
 
-@contextmanager
-def _drawing(
-    routine: Routine, results: Results, combine: str, dtype: DType, fetches: int
-) -> Iterator[tuple[Shader, list[int], str]]:
-    """A shader, the order of its output's axes, and a variable that goes through the tail."""
-    tail, (output, *rest), scalars = results
-    free = routine.limits.samplers - 2
-    with (
-        whole(routine, [output]) as (drawn,),
-        fitted_tail(routine, tail, dtype, drawn, rest, scalars, free) as (tail, drawn),
-    ):
-        shader, order = Shader(routine, [drawn.memory], scalars), drawn.order
-        start = kernels.identity_of(combine, dtype).value
-        total = shader.let(type_of(dtype), literal(start, dtype))
-        yield shader, order, total
-        shader.store(0, apply_tail(shader, tail, total, [view.along(order) for view in rest]))
-        shader.draw(fetches=fetches)
-
-
 def _all_inside(margins: Sequence[str]) -> str:
     """A bvec4 that is true where none of some integers is negative."""
     return f"greaterThanEqual(ivec4({' | '.join(margins) or 0}), ivec4(0))"
@@ -74,57 +53,49 @@ def _all_inside(margins: Sequence[str]) -> str:
 
 @contextmanager
 def _each_tap(
-    shader: Shader, windows: Factor, order: Sequence[int]
+    shader: Shader, windows: Factor, window: Window, readers: Sequence[Reader]
 ) -> Iterator[tuple[list[str], str, str]]:
     """The body of a loop over taps. It gives the tap, its values, and where they are inside."""
-    rank = len(order)
-    steps = [view.strides[rank:] for view in windows.views]
-    source, *guards = locate(shader, [view.along(order) for view in windows.views], steps=steps)
-    with loops(shader, [("0", shader.uniform(n)) for n in windows.view.shape[rank:]]) as tap:
-        margins = []
-        for reader, step, (_, limit) in zip(guards, steps[1:], windows.guards, strict=True):
-            kind, first = (
-                ("int", reader.place) if reader.access == SAME else ("ivec4", reader.places)
-            )
+    steps = [view.strides[-len(window.size) :] for view in windows.views]
+    kind, firsts = indices(shader, *readers[1:])
+    with loops(shader, [("0", shader.uniform(size)) for size in window.size]) as tap:
+        margins: list[str] = []
+        for first, step, guard in zip(firsts, steps[1:], windows.guards, strict=True):
             place = shader.let(kind, f"{first} + {distance(shader, tap, step)}")
-            margins += place, f"({shader.uniform(limit - 1)} - {place})"
-        yield tap, source.load(distance(shader, tap, steps[0])), _all_inside(margins)
+            margins += place, f"({shader.uniform(guard.limit - 1)} - {place})"
+        yield tap, readers[0].load(distance(shader, tap, steps[0])), _all_inside(margins)
 
 
 def emit_pool(
     routine: Routine, kernel: kernels.Pool, output: View, inputs: Sequence[View], scalars: Scalars
 ) -> None:
-    image, *rest = inputs
+    (image, *rest), window, combine = inputs, kernel.window, kernel.combine
     results, dtype = Results(kernel.tail, [output, *rest], scalars), image.dtype.compute
-    windows, fetches = (
-        windows_of(image, kernel.window, output.shape[2:]),
-        4 * prod(kernel.window.size),
-    )
+    windows, start = windows_of(image, window, output.shape[2:]), identity_of(combine, dtype)
     with (
-        _drawing(routine, results, kernel.combine, dtype, fetches) as (shader, order, total),
-        _each_tap(shader, windows, order) as (_, values, is_inside),
+        drawing(routine, results, start, windows.views, prod(window.size)) as (shader, at, total),
+        _each_tap(shader, windows, window, at) as (_, values, is_inside),
     ):
         mask = is_inside if windows.guards else None
-        shader.line(accumulation(shader, kernel.combine, dtype, total, values, mask))
+        shader.line(accumulation(shader, combine, dtype, total, values, mask))
 
 
-def _winning_taps(routine: Routine, image: View, window: Window, like: View) -> View:
+def _winning_taps(routine: Routine, image: View, window: Window, shape: Shape) -> View:
     """The row-major number of each window's first maximum."""
-    result, dtype = routine.scratch(dtypes.int32, like.shape, image.order), image.dtype.compute
-    value, best = operand(0, dtype), operand(1, dtype)
-    tap, winner = operand(2, dtypes.int32), operand(3, dtypes.int32)
-    wins = operand(4, dtypes.bool_) & ((best < value) | ne(value, value) | (winner < 0))
-    formulas = where(wins, value, best), where(wins, tap, winner)
+    result, dtype = routine.scratch(dtypes.int32, shape, image.order), image.dtype.compute
+    value, greatest = operand(0, dtype), operand(1, dtype)
+    number, leader = operand(2, dtypes.int32), operand(3, dtypes.int32)
+    wins = operand(4, dtypes.bool_) & ((greatest < value) | ne(value, value) | (leader < 0))
+    formulas = where(wins, value, greatest), where(wins, number, leader)
 
-    shader = Shader(routine, [result.memory])
-    state = shader.let(type_of(dtype), literal(0, dtype)), shader.let("ivec4", "ivec4(-1)")
-    windows = windows_of(image, window, like.shape[2:])
-    with _each_tap(shader, windows, result.order) as (at, values, is_inside):
-        number = f"ivec4({distance(shader, at, dense_strides(window.size))})"
-        updated = shader.evaluate(formulas, [values, state[0], number, state[1], is_inside])
-        shader.line(*[f"{old} = {new};" for old, new in zip(state, updated, strict=True)])
-    shader.store(0, state[1])
-    shader.draw(fetches=4 * prod(window.size))
+    results, none = Results(operand(0, dtypes.int32), [result]), constant(-1, dtypes.int32)
+    windows = windows_of(image, window, shape[2:])
+    with drawing(routine, results, none, windows.views, prod(window.size)) as (shader, at, winner):
+        best = shader.let(type_of(dtype), literal(0, dtype))
+        with _each_tap(shader, windows, window, at) as (tap, values, is_inside):
+            own = f"ivec4({distance(shader, tap, dense_strides(window.size))})"
+            updated = shader.evaluate(formulas, [values, best, own, winner, is_inside])
+            shader.line(f"{best} = {updated[0]};", f"{winner} = {updated[1]};")
     return result
 
 
@@ -136,7 +107,7 @@ def emit_max_pool_gradient(
     scalars: Scalars,
 ) -> None:
     (gradient, image, *rest), window = inputs, kernel.window
-    winners, rank = _winning_taps(routine, image, window, gradient), len(gradient.shape)
+    winners, rank = _winning_taps(routine, image, window, gradient.shape), len(gradient.shape)
     shape = gradient.shape + window.size
     shares = [view.spread(shape, range(rank)) for view in (gradient, winners)]
     shares.append(counter(shape, range(rank, len(shape))))
@@ -156,19 +127,18 @@ def emit_overlaps(
     planes = len(shape) - rank
     spans = [(size - 1) * gap + 1 for size, gap in zip(window.size, window.dilation)]
     turns = list(map(divide_up, spans, window.stride))
-    firsts = [view.along(range(planes)).spread(shape, range(planes)) for view in shares]
+    steps = [view.strides[planes:] for view in shares]
+    firsts = [
+        view.restrided(shape + view.shape[planes:], view.strides[:planes] + (0,) * rank + step)
+        for view, step in zip(shares, steps, strict=True)
+    ]
     pixels = [
         counter(shape, [axis])._replace(offset=before)
         for axis, before in enumerate(window.padding, planes)
     ]
-    steps = [view.strides[planes:] for view in shares]
-    fetches = 4 * len(shares) * prod(turns)
-    with _drawing(routine, results, "sum", term.dtype, fetches) as (shader, order, total):
-        views = [view.along(order) for view in firsts + pixels]
-        readers = locate(shader, views, steps=steps + [()] * rank)
-        is_one_pixel = all(reader.access == SAME for reader in readers[len(shares) :])
-        kind = "int" if is_one_pixel else "ivec4"
-        padded = [each.place if is_one_pixel else each.places for each in readers[len(shares) :]]
+    zero, fetches = constant(0, term.dtype), len(shares) * prod(turns)
+    with drawing(routine, results, zero, firsts + pixels, fetches) as (shader, readers, total):
+        kind, padded = indices(shader, *readers[len(shares) :])
         strides = [shader.uniform(stride) for stride in window.stride]
         lasts = [shader.let(kind, f"({at}) / {stride}") for at, stride in zip(padded, strides)]
         with loops(shader, [("0", shader.uniform(count)) for count in turns if count > 1]) as names:
@@ -187,7 +157,7 @@ def emit_overlaps(
                 taps.append(tap)
             ahead = [distance(shader, positions + taps, step) for step in steps]
             values = [
-                reader.load(plus) if is_one_pixel else reader.load_apart(plus)
+                reader.load(plus) if kind == "int" else reader.load_apart(plus)
                 for reader, plus in zip(readers, ahead)
             ]
             value, mask = shader.apply(term, values), _all_inside(margins)
