@@ -31,7 +31,8 @@ def _figure(value: float) -> str:
 def print_row(name: str, ours: Timing, peer: Timing) -> float:
     speed_up = peer.median / ours.median
     target = f"{peer.target}x{'' if speed_up >= peer.target else ' missed'}" if peer.target else ""
-    cells = [name, _figure(ours.median), peer.library, _figure(peer.median), f"{speed_up:.2f}x"]
+    library = peer.library + ("" if peer.is_right else " (wrong result)")
+    cells = [name, _figure(ours.median), library, _figure(peer.median), f"{speed_up:.2f}x"]
     print(
         "|", " | ".join([*cells, target, f"{ours.first:.0f} / {peer.first:.0f}"]), "|", flush=True
     )

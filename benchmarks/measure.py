@@ -21,6 +21,7 @@ class Timing(NamedTuple):
     median: float  # milliseconds for a call
     first: float  # milliseconds from the start to the first result
     target: float | None
+    is_right: bool = True
 
 
 class _Runner:
@@ -31,6 +32,7 @@ class _Runner:
             np.random.default_rng(0).choice(size, min(size, CHECKED_VALUES), False).tolist()
         )
         self.calls = 0
+        self.is_right = True
 
     def time(self, count: int) -> list[float]:
         calls = self.contender.time_calls(count, self.places)
@@ -48,7 +50,9 @@ class _Runner:
             error = values[0] - expected[-1]  # past PyTorch's steps, the loss must stay down
         self.calls += 1
         if not error <= self.workload.tolerance * np.abs(expected).max():
-            raise AssertionError(f"{self.entry.library} is off by {error} on {self.workload.name}")
+            if self.entry.library == "tensorweb":
+                raise AssertionError(f"tensorweb is off by {error} on {self.workload.name}")
+            self.is_right = False  # a peer is timed all the same, and marked in the table
 
 
 def measure(browser: Any, page: BrowserPage, workload: Workload, seconds: float) -> list[Timing]:
@@ -66,8 +70,8 @@ def measure(browser: Any, page: BrowserPage, workload: Workload, seconds: float)
             firsts.append(contender.setup + runners[-1].time(1)[0])
         times = [[first] for first in firsts] if workload.is_cold else _in_turns(runners, seconds)
     return [
-        Timing(entry.library, median(own), first, entry.target)
-        for entry, own, first in zip(entries, times, firsts, strict=True)
+        Timing(entry.library, median(own), first, entry.target, runner.is_right)
+        for entry, runner, own, first in zip(entries, runners, times, firsts, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorweb.backends.dispatch import derived_bytes
 from tensorweb.backends.interface import backend_of
 from tensorweb.core.defaults import defaults
 from tensorweb.core.devices import CPU, WASM, WEBGL, Device, DeviceLike
@@ -30,8 +31,9 @@ def available_devices() -> list[str]:
 
 
 def memory_allocated(device: DeviceLike | None = None) -> int:
-    """The bytes that live tensors hold on a device."""
-    return backend_of(device_or_default(device)).allocated_bytes()
+    """The bytes that live tensors hold on a device. Packed copies of weights do not count."""
+    chosen = device_or_default(device)
+    return backend_of(chosen).allocated_bytes() - derived_bytes(chosen)
 
 
 def get_default_device() -> Device:

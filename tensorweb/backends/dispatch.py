@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tensorweb.formula.expression import leaves, operand, substitute
 Made = TypeVar("Made")
 
 _MOST_DERIVED = 4  # converted copies kept of one storage
+_derived_copies: WeakKeyDictionary[Storage, Device] = WeakKeyDictionary()
 
 
 class Watcher:
@@ -80,6 +82,9 @@ class Watcher:
         if writes != storage.writes:
             made = None  # free the stale copy first
             made = make()
+            for array in made if isinstance(made, tuple) else (made,):
+                if isinstance(array, Array):
+                    _derived_copies[array._storage] = array._layout.device
         storage.derived[key] = (storage.writes, made)
         if len(storage.derived) > _MOST_DERIVED:
             del storage.derived[next(iter(storage.derived))]
@@ -228,3 +233,9 @@ def derived(source: Array, key: Hashable, make: Callable[[], Made]) -> Made:
     The result must not refer to `source`, which would be a cycle.
     """
     return watcher().derived(source, key, make)
+
+
+def derived_bytes(device: Device) -> int:
+    """The size of the copies that `derived` keeps on a device."""
+    copies = _derived_copies.items()
+    return sum(copy.size * copy.dtype.itemsize for copy, place in copies if place is device)

@@ -7,6 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from tensorweb import runtime
 from tensorweb.backends.interface import backend_of
 from tensorweb.compat import amp as _amp
 from tensorweb.core.devices import WEBGL, Device, DeviceLike
@@ -61,7 +62,7 @@ def synchronize(device: Any = None) -> None:
 
 
 def memory_allocated(device: Any = None) -> int:
-    return backend_of(WEBGL).allocated_bytes()
+    return runtime.memory_allocated(WEBGL)
 
 
 def empty_cache() -> None:

@@ -37,3 +37,17 @@ def test_windows_may_outnumber_the_elements_that_a_tensor_can_have(in_browser):
         return result.max().item(), image.grad.max().item(), weights.grad.max().item()
 
     assert in_browser(gradients) == (33_000, 33_000, 69_999)
+
+
+def bytes_beside_packed_weights(device):
+    before = tw.memory_allocated(device)
+    x, weight = tw.ones(1, 32, 16, 16, device=device), tw.ones(32, 32, 3, 3, device=device)
+    for _ in range(3):
+        tw.conv2d(x, weight, padding=1)
+    assert weight._storage.derived
+    assert tw.memory_allocated(device) - before == x.nbytes + weight.nbytes
+
+
+@pytest.mark.parametrize("device", ["wasm", "webgl"])
+def test_packed_weights_are_not_counted_as_tensors(in_browser, device):
+    in_browser(bytes_beside_packed_weights, device)
