@@ -1,4 +1,4 @@
-"""IntegerMatmul on wasm is exact, whichever dot-product instruction it is given."""
+"""IntegerMatmul is exact: on wasm with each dot-product instruction, and on webgl in floats."""
 
 import numpy as np
 import pytest
@@ -45,6 +45,12 @@ def check_product(trial, left_dtype=None):
 )
 def test_every_value_is_exact(shared_page, options):
     assert shared_page(**options)(run_trials, check_product, "wasm", range(40)) == ([], 40)
+
+
+def test_tiles_of_floats_are_exact(in_browser):
+    failures, accepted = in_browser(run_trials, check_product, "webgl", range(16))
+    assert not failures
+    assert accepted >= 4
 
 
 def run_with_bytes(left):

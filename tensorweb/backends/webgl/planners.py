@@ -47,6 +47,7 @@ PLANNERS: dict[type, Planner] = {
     kernels.Map: _plan_map,
     kernels.Reduce: always(emit_reduce),
     kernels.Matmul: matmul.plan_matmul,
+    kernels.IntegerMatmul: matmul.plan_integer_matmul,
     kernels.Gather: always(emit_gather),
     kernels.Scatter: always(emit_scatter),
     kernels.Convolution: convolution.plan_convolution,

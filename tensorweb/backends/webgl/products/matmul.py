@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Layouts, Recipe
+from tensorweb.backends.webgl.maps import computed
 from tensorweb.backends.webgl.products.merging import Results, emit_product
 from tensorweb.backends.webgl.products.operands import (
     Ready,
@@ -16,26 +19,31 @@ from tensorweb.backends.webgl.products.operands import (
 )
 from tensorweb.backends.webgl.products.tiles import TINY, Factor
 from tensorweb.backends.webgl.reductions import emit_plain_matmul
-from tensorweb.backends.webgl.routine import Emitter, Routine
+from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.textures import Limits, divide_up
 from tensorweb.backends.webgl.views import View
+from tensorweb.core import dtypes
+from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
+from tensorweb.formula.expression import cast, operand, widen
 
 _FEW_USES = 4  # of each element: too few to repay a copy
+_EXACT_TERMS = 256  # products of two differences of bytes, whose sum stays below 2**24
+
+
+def _can_tile(output: Layout, depth: int, stretches: int, limits: Limits) -> bool:
+    """Whether a product is large enough for tiles, and small enough with its lanes rounded up."""
+    shorter, longer = sorted(output.shape[-2:])
+    lanes = longer if shorter < 4 else shorter
+    size = output.size // lanes * (lanes + 3)
+    return output.size * depth > TINY and fits(size * stretches, limits)
 
 
 def plan_matmul(
     kernel: kernels.Matmul, outputs: Layouts, inputs: Layouts, limits: Limits
 ) -> Emitter | Recipe:
     (output,), (left, right, *_) = outputs, inputs
-    sides = output.shape[-2:]
-    in_whole_texels = max(
-        output.size // side * 4 * divide_up(side, 4)
-        for side in sides
-        if side > 1 or sides == (1, 1)
-    )
-    is_tiny = output.size * left.shape[-1] <= TINY
-    if is_tiny or not left.dtype.is_floating_point or not fits(in_whole_texels, limits):
+    if not (left.dtype.is_floating_point and _can_tile(output, left.shape[-1], 1, limits)):
         return lambda routine, outputs, *rest: emit_plain_matmul(routine, kernel, *outputs, *rest)
     ready, last = Ready(emit_matmul, kernel), right.rank - 1
     if min(right.shape[-2:]) < 4 or is_aligned(right, last) or is_aligned(right, last - 1):
@@ -45,6 +53,31 @@ def plan_matmul(
         return kept_aligned(weights, last, limits) if dispatch.is_steady(weights) else None
 
     return with_weights(ready, inputs, prepare)
+
+
+def plan_integer_matmul(
+    kernel: kernels.IntegerMatmul, outputs: Layouts, inputs: Layouts, limits: Limits
+) -> Emitter | None:
+    """Half floats hold the difference of two bytes exactly, and short stretches their sums."""
+    depth = inputs[0].shape[-1]
+    has_room = all(fits(factor.size, limits) for factor in inputs[:2])
+    if not (has_room and _can_tile(outputs[0], depth, divide_up(depth, _EXACT_TERMS), limits)):
+        return None
+
+    def emit(
+        routine: Routine, outputs: Sequence[View], inputs: Sequence[View], scalars: Scalars
+    ) -> None:
+        left, right = [_centred(routine, *inputs[side:4:2]) for side in (0, 1)]
+        results = Results(kernel.tail, [*outputs, *inputs[4:]], scalars, _EXACT_TERMS)
+        emit_matmul(routine, kernel, results, left, right)
+
+    return emit
+
+
+def _centred(routine: Routine, factor: View, zero: View) -> View:
+    difference = widen(operand(0, factor.dtype)) - widen(operand(1, zero.dtype))
+    inputs = [factor, zero.spread(factor.shape)]
+    return computed(routine, cast(difference, dtypes.float16), inputs, order=factor.order)
 
 
 def emit_matmul(routine: Routine, _: object, results: Results, left: View, right: View) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tensorweb.backends.webgl.addressing import SAME, TEXEL, Reader, locate, loops
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import operands_of
-from tensorweb.backends.webgl.products.tiles import Factor, Tiles, multiply
+from tensorweb.backends.webgl.products.tiles import LONGEST_SUM, Factor, Tiles, multiply
 from tensorweb.backends.webgl.reductions import fitted_tail
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
@@ -27,6 +27,7 @@ class Results(NamedTuple):
     tail: Expr
     views: Sequence[View]
     scalars: Scalars = ()
+    exact_terms: int = 0  # if any, the sums are int32, and floats can add so many terms exactly
 
     @property
     def output(self) -> View:
@@ -45,7 +46,7 @@ def drawing(
     The variable begins as the constant `start`. The views have the output's axes, and then any
     along which their readers will be moved.
     """
-    tail, (output, *rest), scalars = results
+    tail, (output, *rest), scalars, _ = results
     free, rank = routine.limits.samplers - len(views), len(output.shape)
     with (
         whole(routine, [output]) as (drawn,),
@@ -82,18 +83,19 @@ def emit_product(
     """
     order = (*kept, *summed)
     left, right = [each.with_views([v.along(order) for v in each.views]) for each in factors]
-    tiles, results = multiply(routine, left, right, len(kept)), results.along(kept)
+    tiles = multiply(routine, left, right, len(kept), results.exact_terms or LONGEST_SUM)
+    results, dtype = results.along(kept), dtypes.int32 if results.exact_terms else dtypes.float32
 
     # Where the tiles hold each result: its place in a layer if it were in row 0, and its row.
     shape, lane = results.output.shape, len(kept) - 1
     first_row = next(axis for axis in range(lane + 1) if prod(shape[axis:lane]) == tiles.rows)
     outer = [tiles.strides[1] * step for step in dense_strides(shape[:first_row])]
     places = View(None, shape, (*outer, *[0] * (lane - first_row), 1))
-    counters, zero = [places, counter(shape, range(first_row, lane))], constant(0, dtypes.float32)
+    counters, zero = [places, counter(shape, range(first_row, lane))], constant(0, dtype)
     with drawing(routine, results, zero, counters, tiles.stretches) as (shader, found, total):
         reader = TileReader(shader, tiles, *found)
         with reader.each_stretch():
-            shader.line(f"{total} += {reader.load()};")
+            shader.line(f"{total} += {type_of(dtype)}({reader.load()});")
 
 
 class TileReader:

@@ -25,7 +25,7 @@ TINY = 1 << 15  # multiplications that take less time than a larger shader takes
 _MOST_TAPS = 7  # written out in a step; a wider window goes four at a time
 _FETCHES_PER_ROW = 64  # the least work for which a further stretch repays its merging
 _MOST_STRETCHES = 256
-_MOST_STEPS = 4096  # of one fragment, which keeps sums accurate and draws short
+LONGEST_SUM = 16384  # the terms of one fragment, which keeps sums accurate and draws short
 
 # How far a row and a tap move along one axis that they share, as in a sliding window.
 Slide = tuple[int, int]
@@ -170,7 +170,9 @@ class _Reader:
         return self._variables[value]
 
 
-def multiply(routine: Routine, left: Factor, right: Factor, kept: int) -> Tiles:
+def multiply(
+    routine: Routine, left: Factor, right: Factor, kept: int, longest_sum: int = LONGEST_SUM
+) -> Tiles:
     """Sum the products of two factors over all but their first `kept` axes."""
     (left, right), kept = _simplified([left, right], kept)
     shape = left.view.shape
@@ -183,7 +185,9 @@ def multiply(routine: Routine, left: Factor, right: Factor, kept: int) -> Tiles:
 
     fragments, turns = prod(counts[:kept]), counts[kept:]
     fetches = sizes.tap * (sizes.row + sizes.part)
-    stretch = _stretch(routine, fragments, turns, fetches // sizes.row)
+    stretch = _stretch(
+        routine, fragments, turns, fetches // sizes.row, longest_sum // (sizes.tap * sizes.part)
+    )
     stretches = divide_up(max(turns), stretch)
     size = 4 * fragments * stretches
     extent = extent_of(dtypes.float32, size, routine.limits)._replace(layers=sizes.row)
@@ -264,12 +268,14 @@ def _step_sizes(routine: Routine, left: Factor, right: Factor, axes: _Spot) -> _
     return _Spot(height, min(lanes, 4), taps if taps <= _MOST_TAPS else 4, min(parts, 4))
 
 
-def _stretch(routine: Routine, fragments: int, turns: Shape, fetches_per_row: int) -> int:
+def _stretch(
+    routine: Routine, fragments: int, turns: Shape, fetches_per_row: int, most_steps: int
+) -> int:
     """How many turns of the longest loop a fragment takes. Several fragments share a sum if the
     GPU would otherwise idle, or if it is very long.
     """
     limits, steps = routine.limits, prod(turns)
     worthwhile = steps * fetches_per_row // _FETCHES_PER_ROW
     wanted = min(limits.busy_fragments // fragments, worthwhile, _MOST_STRETCHES)
-    stretches = min(max(wanted, divide_up(steps, _MOST_STEPS)), limits.texture_size**2 // fragments)
+    stretches = min(max(wanted, divide_up(steps, most_steps)), limits.texture_size**2 // fragments)
     return divide_up(max(turns), max(stretches, 1))
