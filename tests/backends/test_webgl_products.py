@@ -131,7 +131,9 @@ CONVOLUTIONS = {
         (16, 1, 3, 3),
         {"groups": 8, "dilation": 2, "padding": 2},
     ),
+    "narrow, in a batch": ((9, 16, 2, 3), (16, 16, 3, 3), {"padding": 1}),
     "wide window": ((2, 8, 70), (8, 8, 9), {"padding": 4}),
+    "window of ten": ((1, 1, 3500), (1, 1, 10), {"padding": 12}),
     "volume": ((1, 4, 5, 6, 7), (8, 4, 3, 3, 3), {"padding": 1}),
     "too few channels for Winograd": ((1, 47, 6, 5), (48, 47, 3, 3), {"padding": 1}),
     "too low for Winograd": ((1, 48, 5, 5), (48, 48, 3, 3), {"padding": 1}),
@@ -175,6 +177,33 @@ def test_compiled_layers_with_tails_between_them(gpu, dtype):
     shapes = (1, 48, 10, 12), (48, 48, 3, 3), (48, 1, 3, 3), (48, 8, 4, 4), (48,)
     arrays = [whole_numbers(seed, *shape) / 4 for seed, shape in enumerate(shapes)]
     compare(gpu, run, arrays, tolerance=max(1e-5, 2 * torch.finfo(dtype).eps))
+
+
+@pytest.mark.parametrize("which", ["default"])
+def test_compiled_training_transforms_the_weights_in_each_step(gpu):
+    def train(library, image, weights):
+        def step(image):
+            result = library.nn.functional.conv2d(image, weights, padding=1)
+            (gradient,) = library.autograd.grad((result * image).sum(), weights)
+            weights.data.sub_(gradient / 64)
+            return result.detach()
+
+        weights.requires_grad_()
+        run = step if library.__name__ == "torch" else library.compile(step)
+        return library.stack([run(image) for _ in range(4)])
+
+    arrays = [whole_numbers(0, 1, 48, 8, 8), whole_numbers(1, 48, 48, 3, 3)]
+    compare(gpu, train, arrays, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("which", ["default"])
+@pytest.mark.parametrize("size", [1024, 1025])
+def test_pools_with_long_windows(gpu, size):
+    def pools(library, signal):
+        functional = library.nn.functional
+        return functional.max_pool1d(signal, size, 700) + functional.avg_pool1d(signal, size, 700)
+
+    compare(gpu, pools, [whole_numbers(0, 1, 3, 2500)], gradients=True, tolerance=1e-5)
 
 
 @pytest.mark.full

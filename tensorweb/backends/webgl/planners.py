@@ -9,7 +9,7 @@ from tensorweb.backends import kernels
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.gather import emit_gather
 from tensorweb.backends.webgl.maps import emit_map
-from tensorweb.backends.webgl.products import convolution, matmul, operands, windows
+from tensorweb.backends.webgl.products import convolution, gradients, matmul, operands, windows
 from tensorweb.backends.webgl.reductions import emit_reduce
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.rows import emit_normalize, emit_scan, emit_softmax, emit_sort
@@ -51,11 +51,11 @@ PLANNERS: dict[type, Planner] = {
     kernels.Gather: always(emit_gather),
     kernels.Scatter: always(emit_scatter),
     kernels.Convolution: convolution.plan_convolution,
-    kernels.ConvolutionInputGradient: convolution.plan_input_gradient,
-    kernels.ConvolutionWeightGradient: convolution.plan_weight_gradient,
+    kernels.ConvolutionInputGradient: gradients.plan_input_gradient,
+    kernels.ConvolutionWeightGradient: gradients.plan_weight_gradient,
     operands.Ready: operands.plan_ready,
-    kernels.Pool: always(windows.emit_pool),
-    kernels.MaxPoolGradient: always(windows.emit_max_pool_gradient),
+    kernels.Pool: windows.plan_pooling,
+    kernels.MaxPoolGradient: windows.plan_pooling,
     kernels.Softmax: always(emit_softmax),
     kernels.Normalize: always(emit_normalize),
     kernels.Scan: always(emit_scan),

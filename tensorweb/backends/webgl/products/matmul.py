@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.maps import computed
+from tensorweb.backends.webgl.products.factors import Factor
 from tensorweb.backends.webgl.products.merging import Results, emit_product
 from tensorweb.backends.webgl.products.operands import (
     Ready,
@@ -17,7 +18,7 @@ from tensorweb.backends.webgl.products.operands import (
     plan_ready,
     with_weights,
 )
-from tensorweb.backends.webgl.products.tiles import TINY, Factor
+from tensorweb.backends.webgl.products.tiles import TINY
 from tensorweb.backends.webgl.reductions import emit_plain_matmul
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.textures import Limits, divide_up
@@ -92,11 +93,11 @@ def emit_matmul(routine: Routine, _: object, results: Results, left: View, right
         left = aligned(routine, left, rank - 1, rank - 2)
     if rows > _FEW_USES:
         right = aligned(routine, right, rank - 1, rank - 2)
-    row, column, tap, depth = range(rank - 2, rank + 2)
-    shape = (*output.shape, 1, left.shape[-1])
+    row, column, depth = range(rank - 2, rank + 1)
+    shape = (*output.shape, left.shape[-1])
     factors = [
         Factor(left.spread(shape, (*batch, row, depth))),
         Factor(right.spread(shape, (*batch, depth, column))),
     ]
     kept = (*batch, column, row) if is_turned else (*batch, row, column)
-    emit_product(routine, results, factors, kept, (tap, depth))
+    emit_product(routine, results, factors, kept, (None, depth))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from tensorweb.backends.webgl.addressing import SAME, TEXEL, Reader, locate, loops
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import operands_of
-from tensorweb.backends.webgl.products.tiles import LONGEST_SUM, Factor, Tiles, multiply
+from tensorweb.backends.webgl.products.factors import Factor
+from tensorweb.backends.webgl.products.tiles import LONGEST_SUM, Tiles, multiply
 from tensorweb.backends.webgl.reductions import fitted_tail
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
@@ -76,13 +77,17 @@ def emit_product(
     results: Results,
     factors: Sequence[Factor],
     kept: Sequence[int],
-    summed: Sequence[int],
+    summed: Sequence[int | None],
 ) -> None:
     """Multiply two factors, whose axes `kept` and `summed` are to have the roles that `tiles`
-    describes. The results have the same axes, and any strides along those that are summed.
+    describes, where None leaves a role empty. Of the results, only the axes `kept` matter.
     """
-    order = (*kept, *summed)
-    left, right = [each.with_views([v.along(order) for v in each.views]) for each in factors]
+
+    def ordered(view: View) -> View:
+        axes = [(1, 0) if a is None else (view.shape[a], view.strides[a]) for a in (*kept, *summed)]
+        return view.restrided(*zip(*axes, strict=True))
+
+    left, right = [factor.with_views([*map(ordered, factor.views)]) for factor in factors]
     tiles = multiply(routine, left, right, len(kept), results.exact_terms or LONGEST_SUM)
     results, dtype = results.along(kept), dtypes.int32 if results.exact_terms else dtypes.float32
 

@@ -8,21 +8,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
+from typing import Any
 
 from tensorweb.backends import kernels
 from tensorweb.backends.kernels import Window, identity_of
 from tensorweb.backends.webgl.addressing import Reader, distance, loops
 from tensorweb.backends.webgl.formulas import literal, type_of
+from tensorweb.backends.webgl.products.factors import Factor, Guard
 from tensorweb.backends.webgl.products.merging import Results, drawing, indices
-from tensorweb.backends.webgl.products.tiles import Factor, Guard
 from tensorweb.backends.webgl.reductions import accumulation
-from tensorweb.backends.webgl.routine import Routine, Scalars
+from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.core import dtypes
 from tensorweb.core.shapes import Shape, dense_strides
 from tensorweb.formula.expression import Expr, constant, eq, ne, operand, where, widen
+
+MOST_TAPS = 1024  # that one fragment loops over; the plain definitions work in stages
 
 
 def windows_of(image: View, window: Window, counts: Sequence[int]) -> Factor:
@@ -66,7 +69,14 @@ def _each_tap(
         yield tap, readers[0].load(distance(shader, tap, steps[0])), _all_inside(margins)
 
 
-def emit_pool(
+def plan_pooling(kernel: kernels.Pool | kernels.MaxPoolGradient, *unused: Any) -> Emitter | None:
+    if prod(kernel.window.size) > MOST_TAPS:
+        return None
+    emit: Any = _emit_pool if isinstance(kernel, kernels.Pool) else _emit_max_pool_gradient
+    return lambda routine, outputs, *rest: emit(routine, kernel, *outputs, *rest)
+
+
+def _emit_pool(
     routine: Routine, kernel: kernels.Pool, output: View, inputs: Sequence[View], scalars: Scalars
 ) -> None:
     (image, *rest), window, combine = inputs, kernel.window, kernel.combine
@@ -99,7 +109,7 @@ def _winning_taps(routine: Routine, image: View, window: Window, shape: Shape) -
     return result
 
 
-def emit_max_pool_gradient(
+def _emit_max_pool_gradient(
     routine: Routine,
     kernel: kernels.MaxPoolGradient,
     output: View,

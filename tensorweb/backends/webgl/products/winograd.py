@@ -14,9 +14,10 @@ import numpy as np
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.addressing import coordinates, distance
+from tensorweb.backends.webgl.products.factors import Factor
 from tensorweb.backends.webgl.products.merging import Results, TileReader, drawing
 from tensorweb.backends.webgl.products.operands import Ready, aligned, fits, with_weights
-from tensorweb.backends.webgl.products.tiles import Factor, multiply
+from tensorweb.backends.webgl.products.tiles import multiply
 from tensorweb.backends.webgl.products.windows import windows_of
 from tensorweb.backends.webgl.routine import Routine
 from tensorweb.backends.webgl.shader import Shader
@@ -111,7 +112,8 @@ def _emit_winograd(
     image = _transformed_image(routine, image, bands, kernel.window.padding[0])
     # The axes of the products: point, sample, band, column, made, tap and channel.
     sizes = (_POINTS, batch, bands, width, made, *across.size, weights.shape[1])
-    windows = windows_of(image, across, [width])._replace(slide=across.stride + across.dilation)
+    slide = across.stride[0], across.dilation[0]
+    windows = windows_of(image, across, [width])._replace(slide=slide)
     left = windows.with_views([view.spread(sizes, (0, 1, 2, 6, 3, 5)) for view in windows.views])
     right = Factor(weights.along((0, 1, 3, 4)).spread(sizes, (4, 6, 5, 0)))
     tiles = multiply(routine, left, right, kept=5)
