@@ -74,9 +74,7 @@ class Stretch:
         if context.compiled is None or self.launches < _FEWEST_COMPILED:
             return _StretchCall(self, context)
         if self not in context.compiled:
-            # The copy of the context leads nowhere back, so a dropped model frees itself at once.
-            call = _StretchCall(self, context._replace(compiled=None))
-            context.compiled[self] = Compiled(call, quiet=True)
+            context.compiled[self] = Compiled(_StretchCall(self, context.eager()), quiet=True)
         return context.compiled[self]
 
 

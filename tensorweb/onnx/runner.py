@@ -38,7 +38,7 @@ class _FromWeights:
     _guarded_state = weights
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
-        context = Context(device, {}, {}, None)
+        context = Context(device)
         self.plan.prepare(zip(self.names, self.weights()), context)
         return _outputs(self.plan, feeds, context)
 
@@ -71,7 +71,7 @@ class Runner:
         is_stale = state != self._prepared_for
         if context is None or is_stale:
             self._context = self._prepared_for = None  # free the stale weights first
-            context = Context(device, {}, {}, {})
+            context = Context(device, compiles=True)
         if is_stale or device is CPU:  # numpy can write to `cpu` memory unseen
             self.plan.prepare(zip(self._from_weights.names, weights), context)
             self._context, self._prepared_for = context, state

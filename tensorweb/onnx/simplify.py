@@ -28,7 +28,7 @@ def simplify(graph: Graph, constants: dict[str, Known]) -> Graph:
 class _Simplifier:
     def __init__(self, constants: dict[str, Known]) -> None:
         self.constants = constants
-        self.context = Context(CPU, {}, {}, None)
+        self.context = Context(CPU)
         self.aliases: dict[str, str] = {}
         self.first_names: dict[Known, str] = {}
         for name, value in list(constants.items()):

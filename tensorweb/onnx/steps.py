@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from tensorweb.core.devices import CPU, Device
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
@@ -12,19 +13,52 @@ from tensorweb.onnx.graph import Node
 from tensorweb.onnx.operators import registry
 from tensorweb.onnx.stored import DTYPES, type_name
 from tensorweb.onnx.support import DTYPE_ATTRIBUTES
-from tensorweb.onnx.values import Known, as_numbers, as_operand, as_tensor, unwatched
+from tensorweb.onnx.values import Known, as_numbers, unwatched
 from tensorweb.ops.generator import Generator
+from tensorweb.tensor import Tensor
 
 _MOST_REMEMBERED = 4096
 
 
-class Context(NamedTuple):
-    """What all steps of a run share."""
+class Context:
+    """What all steps of a run share, and later runs too while the weights stay as they are."""
 
-    device: Device
-    fixed: dict[str, Any]  # weights, constants, and what follows from them alone
-    remembered: dict[Any, Sequence[Known]]  # results of shape arithmetic
-    compiled: dict[Any, Callable[..., Any]] | None  # by stretch; None keeps the run eager
+    def __init__(self, device: Device, compiles: bool = False) -> None:
+        self.device = device
+        # Weights, constants, and what follows from them alone.
+        self.fixed: dict[str, Any] = {}
+        # The results of shape arithmetic.
+        self.remembered: dict[Any, Sequence[Known]] = {}
+        # A function for each stretch, or None to keep the run eager.
+        self.compiled: dict[Any, Callable[..., Any]] | None = {} if compiles else None
+        self._copies: WeakKeyDictionary[Known, Tensor] = WeakKeyDictionary()
+
+    def eager(self) -> Context:
+        """It shares all but `compiled`, so a compiled function that holds it makes no cycle."""
+        twin = Context(self.device)
+        twin.fixed, twin.remembered, twin._copies = self.fixed, self.remembered, self._copies
+        return twin
+
+    def tensor(self, value: Any) -> Any:
+        """A Known value on the device, and any other as it is."""
+        if type(value) is not Known:
+            return value
+        if self.device is CPU:
+            return value.host
+        copy = self._copies.get(value)
+        if copy is None:
+            copy = self._copies[value] = value.on(self.device)
+        return copy
+
+    def operand(self, value: Any) -> Any:
+        """Like `tensor`, but a Known 0-d value becomes a number, which kernels take as it is."""
+        return value.numbers if type(value) is Known and not value.shape else self.tensor(value)
+
+    def numbers(self, value: Any) -> Any:
+        return as_numbers(value)
+
+
+_HOST = Context(CPU)
 
 
 def signature(node: Node) -> str:
@@ -64,11 +98,11 @@ class Step:
         options |= {key: _option(key, value) for key, value in node.attributes.items()}
         self.function = partial(operator.function, **options) if options else operator.function
         self.converters = [
-            as_numbers
+            Context.numbers
             if key in operator.reads
-            else as_operand
+            else Context.operand
             if key in operator.operands
-            else as_tensor
+            else Context.tensor
             for key in (*operator.inputs, *[""] * len(node.inputs))[: len(node.inputs)]
         ]
 
@@ -94,11 +128,12 @@ class Step:
             value = args[0] if args else None
             size = len(value) if isinstance(value, list) else getattr(value, "shape", None)
             return self._recall([size], context)
-        return self._call(args, context.device)
+        return self._call(args, context)
 
-    def _call(self, args: Sequence[Any], device: Device) -> Sequence[Any]:
-        args = [convert(value, device) for convert, value in zip(self.converters, args)]
-        results = self.function(*args, device=device) if self.takes_device else self.function(*args)
+    def _call(self, args: Sequence[Any], context: Context) -> Sequence[Any]:
+        args = [convert(context, value) for convert, value in zip(self.converters, args)]
+        options = {"device": context.device} if self.takes_device else {}
+        results = self.function(*args, **options)
         return results if isinstance(results, tuple) else (results,)
 
     def _recall(self, args: Sequence[Any], context: Context) -> Sequence[Known]:
@@ -109,7 +144,7 @@ class Step:
             if self.kind == "measure":
                 results = [Known.of(self.function(*args))]
             else:
-                results = [Known(result) for result in unwatched(self._call, args, CPU)]
+                results = [Known(result) for result in unwatched(self._call, args, _HOST)]
             if all(getattr(value, "is_small", True) for value in (*args, *results)):
                 if len(context.remembered) >= _MOST_REMEMBERED:
                     context.remembered.clear()

@@ -42,7 +42,6 @@ class Known:
     host: Tensor
     shape: Shape
     is_small: bool
-    _copies: dict[Device, Tensor]
 
     def __new__(cls, host: Tensor) -> Known:
         is_small = host.numel() <= SMALL
@@ -51,7 +50,6 @@ class Known:
         if known is None:
             known = super().__new__(cls)
             known.host, known.shape, known.is_small = host, host.shape, is_small
-            known._copies = {CPU: host}
             if is_small:
                 _LIVE[key] = known
         return known
@@ -72,9 +70,7 @@ class Known:
         return unwatched(self.host.tolist)
 
     def on(self, device: Device) -> Tensor:
-        if device not in self._copies:
-            self._copies[device] = unwatched(self._moved, device)
-        return self._copies[device]
+        return self.host if device is CPU else unwatched(self._moved, device)
 
     def _moved(self, device: Device) -> Tensor:
         """What an expanded tensor repeats crosses once."""
@@ -90,13 +86,6 @@ def as_tensor(value: Any, device: Device) -> Any:
     return value.on(device) if type(value) is Known else value
 
 
-def as_numbers(value: Any, device: Device | None = None) -> Any:
+def as_numbers(value: Any) -> Any:
     """A value as Python numbers. Unless it is Known, this waits for its device."""
     return value.numbers if type(value) is Known else None if value is None else value.tolist()
-
-
-def as_operand(value: Any, device: Device) -> Any:
-    """Like `as_tensor`, but a Known 0-d value becomes a Python number, which kernels take as is."""
-    if type(value) is not Known:
-        return value
-    return value.on(device) if value.shape else value.numbers

@@ -318,6 +318,31 @@ def test_loading_takes_twice_the_file_and_keeps_no_copy(in_browser, tmp_path, ra
     assert kept < 0.02 * values.nbytes
 
 
+def test_a_model_loads_again_after_a_lost_context(fresh_page):
+    async def lose(content):
+        import asyncio
+
+        from tensorweb.core.bridge import load_bridge
+
+        old = tw.onnx.InferenceSession(content, device="webgl")
+        before = [old.run(None, FEEDS) for _ in range(3)][-1]
+        context = load_bridge("webgl").context()
+        control = context.getExtension("WEBGL_lose_context")
+        control.loseContext()
+        await asyncio.sleep(0.1)
+        control.restoreContext()
+        while context.isContextLost():
+            await asyncio.sleep(0.01)
+        with pytest.raises(tw.DeviceError, match="lost"):
+            old.run(None, FEEDS)
+        return before, tw.onnx.InferenceSession(content, device="webgl").run(None, FEEDS)
+
+    text = LAYER.replace("Add(r, b)", "Max(r, least)")
+    content = model_of(text, w=normal(30, 20), least=np.float32(0.5))
+    for got in fresh_page()(lose, content):
+        assert_close(got, reference(content, FEEDS))
+
+
 def test_loading_and_dropping_leaks_nothing_without_the_collector(target, full):
     def cycle(content, count, device):
         import sys
