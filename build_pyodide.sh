@@ -76,7 +76,7 @@ case $command in
     mypy
     tsc
     lint-imports
-    pytest "$@"
+    pytest --numprocesses=2 --dist=worksteal "$@"
     ;;
   bench)
     install_tools
