@@ -20,8 +20,8 @@ from tensorweb.backends.webgl.products.operands import (
     ProductEmitter,
     Ready,
     aligned,
+    aligner,
     fits,
-    kept_aligned,
     plan_ready,
     with_weights,
 )
@@ -142,9 +142,10 @@ def plan_with_weights(
     weights, ready = inputs[1], Ready(emit, kernel)
     is_tiny = output.size * prod(weights.shape[1:]) <= TINY
     is_matrix = prod(weights.shape[2:]) == 1 and weights.shape[1] % 4 == 0
-    if is_tiny or is_matrix or weights.shape[0] < 3:
+    align = aligner(weights, 0, limits)
+    if align is None or is_tiny or is_matrix or weights.shape[0] < 3:
         return plan_ready(ready)
-    return with_weights(ready, inputs, lambda weights: kept_aligned(weights, 0, limits))
+    return with_weights(ready, inputs, align)
 
 
 def plan_convolution(

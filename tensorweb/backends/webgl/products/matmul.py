@@ -12,9 +12,9 @@ from tensorweb.backends.webgl.products.merging import Results, emit_product
 from tensorweb.backends.webgl.products.operands import (
     Ready,
     aligned,
+    aligner,
     fits,
     is_aligned,
-    kept_aligned,
     plan_ready,
     with_weights,
 )
@@ -25,7 +25,6 @@ from tensorweb.backends.webgl.textures import Limits, divide_up
 from tensorweb.backends.webgl.views import View
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
-from tensorweb.core.storage import Array
 from tensorweb.formula.expression import cast, operand, widen
 
 _FEW_USES = 4  # of each element: too few to repay a copy
@@ -47,13 +46,11 @@ def plan_matmul(
     if not (left.dtype.is_floating_point and _can_tile(output, left.shape[-1], 1, limits)):
         return lambda routine, outputs, *rest: emit_plain_matmul(routine, kernel, *outputs, *rest)
     ready, last = Ready(emit_matmul, kernel), right.rank - 1
-    if min(right.shape[-2:]) < 4 or is_aligned(right, last) or is_aligned(right, last - 1):
+    is_fine = min(right.shape[-2:]) < 4 or is_aligned(right, last) or is_aligned(right, last - 1)
+    align = None if is_fine else aligner(right, last, limits)
+    if align is None:
         return plan_ready(ready)
-
-    def prepare(weights: Array) -> Array | None:
-        return kept_aligned(weights, last, limits) if dispatch.is_steady(weights) else None
-
-    return with_weights(ready, inputs, prepare)
+    return with_weights(ready, inputs, lambda b: align(b) if dispatch.is_steady(b) else b)
 
 
 def plan_integer_matmul(

@@ -14,7 +14,7 @@ from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.textures import Limits, divide_up
 from tensorweb.backends.webgl.views import View
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.core.shapes import dense_strides
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import operand
 
@@ -70,26 +70,28 @@ def plan_ready(ready: Ready, *unused: Any) -> Emitter:
     return emit
 
 
-def with_weights(kernel: Any, inputs: Layouts, prepare: Callable[[Array], Array | None]) -> Recipe:
-    """Run a kernel on what `prepare` makes of its second factor, or else on that as it is."""
+def with_weights(kernel: Any, inputs: Layouts, prepare: Callable[[Array], Array]) -> Recipe:
+    """Run a kernel on what `prepare` makes of its second factor."""
+    further = len(inputs) - 2
 
     def steps(output: Array, first: Array, weights: Array, *rest: Any) -> None:
-        count = len(inputs) - 2
-        prepared = prepare(weights)
-        factors = first, weights if prepared is None else prepared
-        dispatch.run(kernel, [output], [*factors, *rest[:count]], rest[count:])
+        dispatch.run(kernel, [output], [first, prepare(weights), *rest[:further]], rest[further:])
 
     return Recipe(steps)
 
 
-def kept_aligned(weights: Array, axis: int, limits: Limits) -> Array | None:
-    """An aligned copy that lasts until the weights are written, if there is room for one."""
-    layout = weights._layout
+def aligner(layout: Layout, axis: int, limits: Limits) -> Callable[[Array], Array] | None:
+    """What gives an aligned copy that lasts until the weights are written, if one can be made."""
     shape, order = _aligned_form(layout, axis)
     if not (layout.strides[axis] and fits(prod(shape), limits)):
         return None
-    distinct: Shape = tuple(map(min, shape, layout.shape))
-    target = layout.restrided(distinct, dense_strides(shape, order))
-    source = view_of(weights._storage, layout.restrided(distinct, layout.strides), weights._offset)
-    copy = dispatch.derived(source, target, lambda: dispatch.copy_as(source, target))
-    return view_of(copy._storage, target.broadcast(layout.shape))
+    distinct = layout.restrided(tuple(map(min, shape, layout.shape)), layout.strides)
+    target = layout.restrided(distinct.shape, dense_strides(shape, order))
+    repeated = target.broadcast(layout.shape)
+
+    def align(weights: Array) -> Array:
+        source = view_of(weights._storage, distinct, weights._offset)
+        copy = dispatch.derived(source, target, lambda: dispatch.copy_as(source, target))
+        return view_of(copy._storage, repeated)
+
+    return align
