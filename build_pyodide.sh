@@ -75,6 +75,8 @@ case $command in
     biome ci
     mypy
     tsc
+    npm ci --prefix site/vendor --ignore-scripts --no-audit --no-fund --loglevel=error
+    tsc --project tsconfig.site.json
     lint-imports
     pytest --numprocesses=2 --dist=worksteal "$@"
     ;;
