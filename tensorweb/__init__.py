@@ -61,6 +61,7 @@ _LAZY: dict[str, str] = {
     "cuda": "compat.cuda",
     "install_as_torch": "compat.alias:install_as_torch",
     "compile": "nn.compiled:compile",
+    "distributions": "distributions",
     "download": "serialization.download:download",
     "frames": "media:frames",
     "from_image": "media:from_image",

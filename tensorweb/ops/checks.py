@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tensorweb.backends import dispatch
@@ -16,18 +17,22 @@ def require(condition: Any, message: str) -> None:
         raise RuntimeError(message)
 
 
-def checked(value: Tensor, condition: Tensor | bool, message: str) -> Tensor:
+def checked(
+    value: Tensor,
+    condition: Tensor | bool,
+    message: str | Callable[[], str],
+    error: type[Exception] = RuntimeError,
+) -> Tensor:
     """`value`, if the condition holds everywhere. Go on with the result in place of `value`.
 
     Python cannot read a condition when a compiled program replays. There the value passes through
     a gather, whose index is out of bounds if the condition fails, and that raises.
     """
-    if not isinstance(condition, Tensor):
-        require(condition, message)
-        return value
-    holds, watcher = condition.all(), dispatch.watcher()
-    require(watcher.peek(holds).all(), message)
-    if not watcher.records:
+    watcher = dispatch.watcher()
+    holds = condition.all() if isinstance(condition, Tensor) else None
+    if not (condition if holds is None else watcher.peek(holds).all()):
+        raise error(message if isinstance(message, str) else message())
+    if holds is None or not watcher.records:
         return value
     places = Places(tuple(value.shape), (None, *range(value.ndim)))
     return take_at("CheckBackward0", value.unsqueeze(0), places, [(~holds).to(dtypes.int32)])
