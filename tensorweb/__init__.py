@@ -29,8 +29,8 @@ from tensorweb.ops.conversion import (
     contiguous_format,
     preserve_format,
 )
-from tensorweb.ops.generator import Generator, default_generator
 from tensorweb.ops.queries import UntypedStorage, finfo, iinfo
+from tensorweb.ops.registry import FUNCTIONS as _FUNCTIONS
 from tensorweb.runtime import (
     available_devices,
     get_default_device,
@@ -65,6 +65,8 @@ _LAZY: dict[str, str] = {
     "download": "serialization.download:download",
     "frames": "media:frames",
     "from_image": "media:from_image",
+    "Generator": "ops.generator:Generator",
+    "default_generator": "ops.generator:default_generator",
     "models": "models",
     "nn": "nn",
     "optim": "optim",
@@ -106,19 +108,27 @@ _LAZY |= {
 
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
-globals().update(ops.registry.FUNCTIONS)
+globals().update(_FUNCTIONS)
 globals().update(ops.classes.TYPED_CLASSES)
 newaxis = None
 
 
 def __getattr__(name: str) -> _Any:
-    if name not in _LAZY:
+    value: _Any
+    if name in _FUNCTIONS.homes:
+        value = _FUNCTIONS[name]
+    elif name in _LAZY:
+        path, _, member = _LAZY[name].partition(":")
+        module = _import_module(f"tensorweb.{path}")
+        value = getattr(module, member) if member else module
+    else:
         raise _missing("module 'tensorweb'", name)
-    path, _, member = _LAZY[name].partition(":")
-    module = _import_module(f"tensorweb.{path}")
-    value = globals()[name] = getattr(module, member) if member else module
+    globals()[name] = value
     return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    return sorted({*globals(), *_FUNCTIONS.homes, *_LAZY})
+
+
+__all__ = [name for name in (*globals(), *_FUNCTIONS.homes) if not name.startswith("_")]

@@ -20,7 +20,7 @@ from tensorweb.ops.creation import tensor
 from tensorweb.ops.launch import through_host
 from tensorweb.ops.padding import constant_pad_nd, pad
 from tensorweb.ops.ranges import arange
-from tensorweb.ops.registry import with_options
+from tensorweb.ops.registry import publish, with_options
 from tensorweb.tensor import Tensor
 
 Dims = int | Sequence[int] | None
@@ -151,6 +151,7 @@ def _centred(window: Tensor | None, width: int, n_fft: int, like: Tensor) -> Ten
     return pad(window, ((n_fft - width) // 2, (n_fft - width + 1) // 2))
 
 
+@publish()
 def stft(
     input: Tensor,
     n_fft: int,
@@ -176,6 +177,7 @@ def stft(
     return spectra if return_complex else view_as_real(spectra)
 
 
+@publish()
 def istft(
     input: Tensor,
     n_fft: int,

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
-from sys import getrefcount
 from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
 from tensorweb.autograd.mode import is_anomaly_enabled, is_grad_enabled, set_grad_enabled
-from tensorweb.autograd.tape import Edge, Node, Partial
+from tensorweb.autograd.tape import Edge, Node, Partial, is_unshared
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
 
@@ -219,11 +218,6 @@ def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
                 raise RuntimeError("a hook has changed the size or the type of a gradient")
             grad = replacement
     return grad
-
-
-def is_unshared(box: list[Tensor]) -> bool:
-    """Whether only this box refers to the gradient in it, which may then be kept or overwritten."""
-    return getrefcount(box[0]) == 2 and getrefcount(box[0]._storage) == 2
 
 
 def _add(box: list[Tensor], grad: Tensor | Partial, layout: Layout) -> Tensor:

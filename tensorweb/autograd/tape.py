@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from sys import getrefcount
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tensorweb.autograd.hooks import Hooks
@@ -73,6 +74,11 @@ class Partial(NamedTuple):
 
     add_to: Callable[[Any, Any], Any]
     values: Any
+
+
+def is_unshared(box: list[Any]) -> bool:
+    """Whether only this box refers to the gradient in it, which may then be kept or overwritten."""
+    return getrefcount(box[0]) == 2 and getrefcount(box[0]._storage) == 2
 
 
 class Node:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 from weakref import ref
 
-from tensorweb.autograd import engine
+from tensorweb import autograd
 from tensorweb.autograd.hooks import Hooks, RemovableHandle
 from tensorweb.autograd.tape import Edge, History, Node
 from tensorweb.core.devices import Device
@@ -158,7 +158,7 @@ class Variable(Array):
         inputs: Any = None,
     ) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that it was computed from."""
-        engine.backward(self, gradient, retain_graph, create_graph, inputs)
+        autograd.backward(self, gradient, retain_graph, create_graph, inputs)
 
     def retain_grad(self) -> None:
         """Fill `.grad` during backward, although this tensor is not a leaf."""

@@ -16,7 +16,7 @@ from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array
 from tensorweb.ops.creation import device_or_default, tensor, zeros
 from tensorweb.ops.launch import from_host, seen_as
-from tensorweb.ops.registry import attach, publish_lazily
+from tensorweb.ops.registry import attach
 from tensorweb.tensor import Tensor
 
 _TYPE_NAMES = {
@@ -137,9 +137,6 @@ Tensor.type = _type  # type: ignore[attr-defined]
 @attach
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     return self.to(other.device, other.dtype)
-
-
-publish_lazily("ops.printing", "__repr__", function=False)
 
 
 @attach

@@ -12,14 +12,7 @@ from typing import Any, ClassVar, Self
 
 from tensorweb.core.devices import Device
 from tensorweb.core.shapes import wrap_axis
-from tensorweb.ops.registry import (
-    Definition,
-    NotStridedError,
-    attach,
-    attach_property,
-    publish,
-    publish_lazily,
-)
+from tensorweb.ops.registry import Definition, NotStridedError, attach, attach_property, publish
 from tensorweb.tensor import Tensor
 
 
@@ -129,8 +122,6 @@ class Composite(Tensor):
 
 
 # What the functions of these kinds do for plain tensors.
-
-publish_lazily("sparse", "to_sparse", function=False)
 
 
 @attach

@@ -16,6 +16,7 @@ from typing import Any
 from tensorweb.core.shapes import Shape
 from tensorweb.ops.axes import listed_tensors
 from tensorweb.ops.matmul import product
+from tensorweb.ops.registry import publish
 from tensorweb.tensor import Tensor
 
 Labels = str  # one character for each axis
@@ -159,6 +160,7 @@ def _equation_of(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
     return ",".join(map(spelled, arguments[1::2])) + output, arguments[:-1:2]
 
 
+@publish(method=False)
 def einsum(*arguments: Any) -> Tensor:
     """`einsum("bij,bjk->bik", a, b)`, with PyTorch's ellipses, broadcasting and list form."""
     if len(arguments) < 2:

@@ -13,6 +13,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
 from tensorweb.core.devices import CPU
 from tensorweb.ops.launch import seen_as
+from tensorweb.ops.registry import attach
 from tensorweb.tensor import Tensor
 
 _PROFILES: dict[str, dict[str, Any]] = {
@@ -147,6 +148,7 @@ def text_of(tensor: Tensor, parts: Sequence[Tensor], name: str = "tensor") -> st
     return finished(f"{name}({values_text(parts, indent)}", indent, tensor, remarks)
 
 
+@attach
 def __repr__(self: Tensor) -> str:
     name = type(self).__name__
     return text_of(self, [self], "tensor" if name in ("Tensor", "Parameter") else name)

@@ -9,15 +9,8 @@ from tensorweb.core.dtypes import Number
 from tensorweb.core.shapes import integers
 from tensorweb.ops.axes import broadcast_tensors
 from tensorweb.ops.matmul import matmul, product
-from tensorweb.ops.registry import attach, publish, publish_lazily
+from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
-
-publish_lazily("fft", "stft", "istft")
-publish_lazily("ops.einsum", "einsum", method=False)
-publish_lazily("linalg", "det", "slogdet", "matrix_power", "matrix_exp")
-publish_lazily("linalg.methods", "inverse", "pinverse", "logdet", "svd", "cholesky_solve")
-publish_lazily("linalg.methods", "cholesky_inverse")
-publish_lazily("linalg.methods", "pca_lowrank", "svd_lowrank", method=False)
 
 
 def _check_ranks(name: str, *operands: tuple[Tensor, int]) -> None:

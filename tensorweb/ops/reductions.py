@@ -1,4 +1,4 @@
-"""Sums, means, products and counts along some axes."""
+"""Sums, means and counts along some axes."""
 
 from __future__ import annotations
 
@@ -21,13 +21,11 @@ from tensorweb.ops.reducer import (
     kept_shape,
 )
 from tensorweb.ops.registry import attach, publish
-from tensorweb.ops.scans import products_before
 from tensorweb.tensor import Tensor
 
 _sum = Reducer("sum")
 _mean = Reducer("sum", after=lambda total, count: total / count)
 _inner = Reducer("sum", lambda a, b: a * b)
-_prod = Reducer("prod")
 
 
 @publish()
@@ -90,25 +88,6 @@ def nanmean(
 ) -> Tensor:
     check_floating("nanmean", input.dtype)
     return nansum(input, dim, keepdim, dtype=dtype) / sum(~input.isnan(), dim, keepdim)
-
-
-@publish()
-def prod(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor:
-    axes = wrap_axes(dim, input.ndim)
-
-    def gradient(grad: Tensor, input: Tensor) -> Tensor:
-        # Each element gets the product of the others. Dividing by it would fail at zeros.
-        moved = input.permute([axis for axis in range(input.ndim) if axis not in axes] + [*axes])
-        rows = moved.reshape(*moved.shape[: input.ndim - len(axes)], count_along(input, axes))
-        last = rows.ndim - 1
-        others = products_before(rows, last) * products_before(rows.flip(last), last).flip(last)
-        others = others.reshape(moved.shape).movedim(tuple(range(-len(axes), 0)), axes)
-        return grad.reshape(kept_shape(input.shape, axes)) * others
-
-    result = _prod((input,), axes, keepdim, accumulated(input, dtype))
-    return record("ProdBackward0", result, (input, gradient, input))
 
 
 def _is_nonzero(x: Expr) -> Expr:

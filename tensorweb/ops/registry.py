@@ -13,8 +13,21 @@ from tensorweb.tensor import Tensor
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
-# The functions of the top-level namespace.
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+class _Functions(dict[str, Callable[..., Any]]):
+    """The functions of the top-level namespace. Looking up a deferred one imports its module."""
+
+    def __init__(self) -> None:
+        self.homes: dict[str, str] = {}
+
+    def __missing__(self, name: str) -> Callable[..., Any]:
+        import_module(self.homes[name])
+        if name not in self:
+            raise ImportError(f"{self.homes[name]} has not published {name}")
+        return self[name]
+
+
+FUNCTIONS = _Functions()
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
@@ -59,18 +72,27 @@ def attach_property(getter: Definition) -> Definition:
     return getter
 
 
-def publish_lazily(module: str, *names: str, **forms: bool) -> None:
-    """Publish the functions of a module, without importing it until one of them is called."""
+class DeferredMethod:
+    """Stands on Tensor until it is first read, when importing its module replaces it."""
 
-    def deferred(name: str) -> Callable[..., Any]:
-        def call(*args: Any, **options: Any) -> Any:
-            return getattr(import_module(f"tensorweb.{module}"), name)(*args, **options)
+    def __init__(self, module: str, name: str) -> None:
+        self.module = module
+        self.name = name
 
-        call.__name__ = name
-        return call
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        import_module(self.module)
+        return vars(Tensor)[self.name].__get__(tensor, owner)
 
-    for name in names:
-        publish(**forms)(deferred(name))
+
+def defer(module: str, names: str) -> None:
+    """Offer what a module publishes, without importing it. `ops.DEFERRED` has the notation."""
+    for entry in names.split():
+        owner, dot, name = entry.removesuffix("(_)").rpartition(".")
+        if owner or not dot:
+            FUNCTIONS.homes[name] = module
+        if not owner:
+            for method in (name, f"{name}_") if entry.endswith("(_)") else (name,):
+                setattr(Tensor, method, DeferredMethod(module, method))
 
 
 def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Running totals along an axis."""
+"""Running totals along an axis, and `prod`, whose gradient is made of them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tensorweb.autograd.tape import record
 from tensorweb.backends.kernels import Scan
 from tensorweb.core.devices import Device
 from tensorweb.core.dtypes import DType, bool_
-from tensorweb.core.shapes import Shape, wrap_axis
+from tensorweb.core.shapes import Shape, wrap_axes, wrap_axis
 from tensorweb.formula.expression import eq, where
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.arithmetic import add, mul
@@ -17,7 +17,7 @@ from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.launch import compute_tuned
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.ranges import arange
-from tensorweb.ops.reducer import accumulated
+from tensorweb.ops.reducer import Dims, Reducer, accumulated, count_along, kept_shape
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
 from tensorweb.ops.rounding import maximum, minimum
@@ -74,11 +74,33 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     )
 
 
-def products_before(input: Tensor, axis: int) -> Tensor:
+def _products_before(input: Tensor, axis: int) -> Tensor:
     """For each element, the product of those before it."""
     products = input.new_ones(input.shape)
     pairs_along(products, axis, 1)[1].copy_(cumprod(pairs_along(input, axis, 1)[0], axis))
     return products
+
+
+_prod = Reducer("prod")
+
+
+@publish()
+def prod(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    axes = wrap_axes(dim, input.ndim)
+
+    def gradient(grad: Tensor, input: Tensor) -> Tensor:
+        # Each element gets the product of the others. Dividing by it would fail at zeros.
+        moved = input.permute([axis for axis in range(input.ndim) if axis not in axes] + [*axes])
+        rows = moved.reshape(*moved.shape[: input.ndim - len(axes)], count_along(input, axes))
+        last = rows.ndim - 1
+        others = _products_before(rows, last) * _products_before(rows.flip(last), last).flip(last)
+        others = others.reshape(moved.shape).movedim(tuple(range(-len(axes), 0)), axes)
+        return grad.reshape(kept_shape(input.shape, axes)) * others
+
+    result = _prod((input,), axes, keepdim, accumulated(input, dtype))
+    return record("ProdBackward0", result, (input, gradient, input))
 
 
 def _cumprod_gradient(grad: Tensor, input: Tensor, axis: int) -> Tensor:
@@ -91,7 +113,7 @@ def _cumprod_gradient(grad: Tensor, input: Tensor, axis: int) -> Tensor:
         total = total.clone()
         pairs_along(total, axis, distance)[0].add_(carried)
         factors = mul(*pairs_along(factors, axis, distance))
-    return products_before(input, axis) * total
+    return _products_before(input, axis) * total
 
 
 @publish(in_place=True)

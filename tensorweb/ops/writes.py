@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorweb.autograd.engine import is_unshared
 from tensorweb.autograd.mode import is_grad_enabled
-from tensorweb.autograd.tape import needs_grad, record, record_joint
+from tensorweb.autograd.tape import is_unshared, needs_grad, record, record_joint
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core.dtypes import BOOLEAN, DType, Number

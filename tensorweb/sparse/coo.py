@@ -13,6 +13,7 @@ from tensorweb.ops.checks import checked
 from tensorweb.ops.composite import Composite
 from tensorweb.ops.creation import as_tensor
 from tensorweb.ops.pointwise import check_castable
+from tensorweb.ops.registry import publish
 from tensorweb.tensor import Tensor, sparse_coo
 
 
@@ -200,6 +201,7 @@ def sparse_coo_tensor(
     return result.requires_grad_() if requires_grad else result
 
 
+@publish(function=False)
 def to_sparse(input: Tensor, sparse_dim: int | None = None, *, layout: Any = None) -> Tensor:
     """The slices of a tensor that are not all zero, after its first `sparse_dim` axes."""
     if layout not in (None, sparse_coo):

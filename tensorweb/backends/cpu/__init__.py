@@ -1,5 +1,10 @@
 """The `cpu` device: numpy arrays and numpy calls."""
 
-from tensorweb.backends.cpu.backend import CpuBackend as create
+from tensorweb.backends.interface import Backend
 
-__all__ = ["create"]
+
+def create() -> Backend:
+    # Sharing memory with numpy needs only `storage`, so the kernels wait until they are used.
+    from tensorweb.backends.cpu.backend import CpuBackend
+
+    return CpuBackend()
