@@ -64,7 +64,7 @@ class Distribution:
             a != b and 1 not in (a, b) for a, b in zip(value.shape[::-1], expected[::-1])
         ):
             raise ValueError(
-                f"Value is not broadcastable with batch_shape+event_shape: {value.shape} vs {expected}"
+                f"Value of shape {value.shape} does not fit batch_shape+event_shape {expected}"
             )
         return value if self.support is None else self._checked(value, self.support, "the value")
 

@@ -35,7 +35,7 @@ class MultivariateNormal(Distribution):
         given = [(name, matrix) for name, matrix in forms if matrix is not None]
         if len(given) != 1:
             raise ValueError(
-                "Exactly one of covariance_matrix or precision_matrix or scale_tril may be specified."
+                "Exactly one of covariance_matrix, precision_matrix and scale_tril must be given"
             )
         [(name, matrix)] = given
         if loc.ndim < 1 or matrix.ndim < 2:

@@ -118,6 +118,11 @@ def masked(torch, logits):
     return p.entropy(), p.mode, d.kl_divergence(p, q), d.kl_divergence(q, p)
 
 
+def places(name):
+    """Every device runs a few, whose operations are those of the rest. Shaders are slow to make."""
+    return None if name in ("Normal", "Beta", "Categorical", "Multinomial") else ["cpu"]
+
+
 WITHOUT_DIVERGENCE = ("Gumbel", "HalfCauchy", "StudentT", "Binomial", "Multinomial", "tr", "mix")
 REFUSED = {
     "negative scale": lambda d, x: d.Normal(x, -x),
@@ -134,11 +139,11 @@ REFUSED = {
 
 CASES = [
     *[
-        Case(name, described(make, as_value), *inputs, tolerance=2e-4)
+        Case(name, described(make, as_value), *inputs, tolerance=2e-4, devices=places(name))
         for name, (make, as_value, *inputs) in KINDS.items()
     ],
     *[
-        Case(f"divergence, {name}", divergence(make), *inputs, tolerance=2e-4)
+        Case(f"divergence, {name}", divergence(make), *inputs, tolerance=2e-4, devices=["cpu"])
         for name, (make, _, _, *inputs) in KINDS.items()
         if not name.startswith(WITHOUT_DIVERGENCE)
     ],
