@@ -82,11 +82,15 @@ def job(function: Callable[[], Awaitable[None]]) -> Handler:
 
     def replace(event: Any = None) -> None:
         global _job
-        if _job:
-            _job.cancel()
+        cancel_job()
         _job = _start(in_turn)
 
     return replace
+
+
+def cancel_job() -> None:
+    if _job:
+        _job.cancel()
 
 
 async def breathe() -> None:
