@@ -21,7 +21,7 @@ from tensorweb.core.shapes import Size
 from tensorweb.core.storage import check_bounds
 from tensorweb.nn.parameter import Parameter
 from tensorweb.ops.creation import device_or_default
-from tensorweb.ops.launch import from_host
+from tensorweb.ops.launch import complex_module, from_host
 from tensorweb.serialization.files import HEAD_BYTES, reject_stand_in, widen_bfloat16
 from tensorweb.serialization.saving import STORAGE_CLASSES
 from tensorweb.serialization.unpickling import Refused, Stateful, checked_key, unpickle
@@ -31,6 +31,7 @@ MOST_EXPANSION = 100  # of a compressed file; PyTorch compresses nothing
 
 _OLD_FORMAT = 0x1950A86A20F9469CFC6C  # the first pickle of a file from before PyTorch 1.6
 _BFLOAT16 = "bfloat16"
+_STORED_AS = {_BFLOAT16: "uint16", "bool": "uint8", "complex64": "float32", "complex128": "float64"}
 _DEFAULTS = {"dict": dict, "list": list, "int": int, "long": int, "float": float}
 
 
@@ -131,7 +132,11 @@ class _Loader:
         self.read = read
         self.map_location = map_location
         self.storages: dict[str, tuple[str, Tensor]] = {}
-        self.names = _DATA | {
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """Not kept, because the methods would make a cycle that holds every tensor."""
+        return _DATA | {
             "torch._utils._rebuild_tensor": self.tensor,
             "torch._utils._rebuild_tensor_v2": self.tensor,
             "torch._utils._rebuild_tensor_v3": self.typed_tensor,
@@ -153,9 +158,8 @@ class _Loader:
     def flat(self, stored: _Stored) -> Tensor:
         if stored.key not in self.storages:
             name = stored.dtype
-            stored_as = {_BFLOAT16: "uint16", "bool": "uint8"}.get(name, name)
-            values = np.frombuffer(self.read(stored.key), stored_as)
-            if name != stored_as:
+            values = np.frombuffer(self.read(stored.key), _STORED_AS.get(name, name))
+            if name in ("bool", _BFLOAT16):
                 values = values != 0 if name == "bool" else widen_bfloat16(values)
             device = self.device(stored.location)
             self.storages[stored.key] = name, from_host(values, device)
@@ -170,10 +174,18 @@ class _Loader:
             raise ValueError("a tensor has no storage, or not one stride for each size")
         if not all(type(number) is int and 0 <= number < 2**31 for number in numbers):
             raise ValueError("a tensor's sizes, strides and offset must be counts below 2**31")
-        flat = self.flat(stored)
+        flat, is_complex = self.flat(stored), stored.dtype.startswith("complex")
+        if is_complex:
+            offset, shape, strides = 2 * offset, (*shape, 2), (*[2 * s for s in strides], 1)
         layout = layout_of(flat.device, flat.dtype, tuple(shape), tuple(strides))
         check_bounds(flat._storage, layout, offset)
         tensor = wrap(flat._storage, layout, offset if prod(shape) else 0)
+        marks = rest[2] if len(rest) > 2 and type(rest[2]) is dict else {}  # work left for later
+        if marks.get("neg"):
+            tensor = -tensor
+        if is_complex:
+            tensor = complex_module().ComplexTensor(tensor)
+            tensor = tensor.conj() if marks.get("conj") else tensor
         return tensor.requires_grad_(bool(rest) and rest[0] is True)
 
     def typed_tensor(self, stored: Any, *parts: Any) -> Tensor:

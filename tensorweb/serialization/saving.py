@@ -17,6 +17,7 @@ from tensorweb.core.dtypes import DType, from_numpy
 from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array, Storage, view_of
 from tensorweb.nn.parameter import Parameter
+from tensorweb.ops.conversion import contiguous_format
 from tensorweb.serialization.files import replacing
 from tensorweb.serialization.unpickling import checked_key
 from tensorweb.tensor import Tensor
@@ -32,6 +33,8 @@ STORAGE_CLASSES = {
     "float16": "HalfStorage",
     "float32": "FloatStorage",
     "float64": "DoubleStorage",
+    "complex64": "ComplexFloatStorage",
+    "complex128": "ComplexDoubleStorage",
 }
 
 _PROTOCOL = 2
@@ -99,21 +102,25 @@ class _Pickler:
     def tensor(self, tensor: Tensor) -> _Code:
         no_hooks: OrderedDict[Any, Any] = OrderedDict()
         if isinstance(tensor, Parameter):
-            parts = tensor.detach(), tensor.requires_grad, no_hooks
-            return self.call("torch._utils._rebuild_parameter", *parts)
+            fields = tensor.detach(), tensor.requires_grad, no_hooks
+            return self.call("torch._utils._rebuild_parameter", *fields)
         if tensor.is_sparse:
             layout = self.call("torch.serialization._get_layout", "torch.sparse_coo")
             contents = tensor._indices(), tensor._values(), tensor.shape, tensor.is_coalesced()
             return self.call("torch._utils._rebuild_sparse_tensor", layout, contents)
 
-        storage, dtype = tensor._storage, tensor.dtype
-        flat = view_of(storage, tensor._layout.restrided((storage.size,)))
+        dtype, values, parts = tensor.dtype, tensor, 1
+        if dtype.is_complex:  # its pairs may lie anywhere in a storage of real numbers
+            values, parts = tensor._carrier.detach().clone(memory_format=contiguous_format), 2
+        storage, strides = values._storage, values._layout.strides[: tensor.ndim]
+        flat = view_of(storage, values._layout.restrided((storage.size,)))
         key, _ = self.storages.setdefault(storage, (str(len(self.storages)), flat))
         kind = STORAGE_CLASSES.get(dtype.name)
-        size = storage.size * (1 if kind else dtype.itemsize)
+        size = storage.size // parts * (1 if kind else dtype.itemsize)
         identity = "storage", _name(f"torch.{kind or 'storage.UntypedStorage'}"), key, "cpu", size
         stored = _Code(self.code(identity) + pickle.BINPERSID)
-        view = stored, tensor._offset, tuple(tensor.shape), tensor.stride(), tensor.requires_grad
+        strides = tuple(step // parts for step in strides)
+        view = stored, values._offset, tuple(tensor.shape), strides, tensor.requires_grad
         if kind:
             return self.call("torch._utils._rebuild_tensor_v2", *view, no_hooks)
         return self.call("torch._utils._rebuild_tensor_v3", *view, no_hooks, dtype)

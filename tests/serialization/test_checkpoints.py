@@ -106,6 +106,17 @@ def test_sparse_tensors():
     assert back.to_dense().tolist() == original.to_dense().tolist()
 
 
+def test_complex_tensors():
+    whole = torch.randn(3, 4, dtype=torch.complex64)
+    originals = [whole, whole[1:].t(), whole.conj(), whole[0, 0].cdouble(), whole[:0]]
+    file = io.BytesIO()
+    tw.save(tw.load(io.BytesIO(saved(originals))), file)
+    for back, original in zip(torch.load(io.BytesIO(file.getvalue())), originals, strict=True):
+        assert (back.dtype, back.tolist()) == (original.dtype, original.tolist())
+    negated = whole.conj().imag  # the file only notes that the sign is to change
+    assert tw.load(io.BytesIO(saved(negated))).tolist() == negated.tolist()
+
+
 def test_code_never_runs(tmp_path):
     class MakesAFolder:
         def __reduce__(self):
