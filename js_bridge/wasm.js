@@ -80,8 +80,20 @@ function createEngine(mostPages) {
     pages,
     cores: globalThis.navigator?.hardwareConcurrency ?? 1,
 
-    /** @type {(address: number, length: number) => Uint8Array} */
-    bytes: (address, length) => new Uint8Array(memory.buffer, address, length),
+    /** Copy a Python buffer in, or else fill it. Pyodide's own `assign` and `assign_to` go wrong
+     * for a buffer past the first 2 GiB of its heap.
+     * @param {number} address @param {boolean} isInwards
+     * @param {{getBuffer(): {data: Uint8Array, release(): void}}} bytes */
+    copy(address, bytes, isInwards) {
+      const buffer = bytes.getBuffer();
+      try {
+        const here = new Uint8Array(memory.buffer, address, buffer.data.length);
+        if (isInwards) here.set(buffer.data);
+        else buffer.data.set(here);
+      } finally {
+        buffer.release();
+      }
+    },
 
     /** @param {number} added */
     grow(added) {

@@ -9,11 +9,10 @@ import numpy as np
 
 from tensorweb.backends import kernels
 from tensorweb.backends.cpu.formulas import evaluator
-from tensorweb.backends.cpu.storage import CpuStorage, viewer
+from tensorweb.backends.cpu.storage import CpuStorage, host_array, out_of_memory, viewer
 from tensorweb.backends.interface import Backend, Launch, Layouts
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
-from tensorweb.core.errors import OutOfMemoryError
 from tensorweb.core.storage import Array, Storage
 from tensorweb.formula.expression import Expr
 
@@ -124,20 +123,12 @@ class CpuBackend(Backend):
     prefers_channels_last = False
 
     def allocator(self, dtype: DType, size: int) -> Callable[[], Storage]:
-        def allocate() -> Storage:
-            try:
-                return CpuStorage(np.empty(size, dtype.numpy), dtype)
-            except (MemoryError, ValueError):
-                raise OutOfMemoryError(
-                    f"cpu cannot allocate {size * dtype.itemsize:,} bytes beside the "
-                    f"{CpuStorage.allocated:,} in use (in a browser, a numpy array stays under "
-                    "2 GiB and the heap under 4 GiB). Free tensors, or work in parts."
-                ) from None
-
-        return allocate
+        return lambda: CpuStorage(host_array(size, dtype.numpy), dtype)
 
     def upload(self, values: np.ndarray) -> Storage:
-        return CpuStorage(values.copy(), dtypes.from_numpy(values.dtype))
+        data = host_array(values.size, values.dtype)
+        data[:] = values
+        return CpuStorage(data, dtypes.from_numpy(values.dtype))
 
     def download(self, array: Array) -> np.ndarray:
         return array._storage.data[array._offset : array._offset + array._layout.size]
@@ -158,6 +149,9 @@ class CpuBackend(Backend):
         @np.errstate(all="ignore")
         def launch(*operands: Any) -> None:
             views = [view(array) for view, array in zip(viewers, operands, strict=False)]
-            compute(kernel, views[:written], views[written:], operands[count:])
+            try:
+                compute(kernel, views[:written], views[written:], operands[count:])
+            except MemoryError:  # numpy makes temporaries as large as the operands
+                raise out_of_memory(max(view.nbytes for view in views)) from None
 
         return launch

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU
+from tensorweb.core.errors import OutOfMemoryError
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.storage import Array, Storage, view_of
 
@@ -23,6 +25,22 @@ class CpuStorage(Storage):
 
     def __del__(self) -> None:
         type(self).allocated -= self.data.nbytes
+
+
+def out_of_memory(nbytes: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"cpu cannot allocate {nbytes:,} bytes beside the {CpuStorage.allocated:,} in use (in a "
+        "browser, a numpy array stays under 2 GiB and the heap under 4 GiB). Free tensors, or work "
+        "in parts."
+    )
+
+
+def host_array(size: int, dtype: Any) -> np.ndarray:
+    """A flat array with any contents."""
+    try:
+        return np.empty(size, dtype)
+    except (MemoryError, ValueError):
+        raise out_of_memory(size * np.dtype(dtype).itemsize) from None
 
 
 def viewer(layout: Layout) -> Callable[[Array], np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.backends import kernels
+from tensorweb.backends.cpu.storage import host_array
 from tensorweb.backends.interface import Backend, Launch, Layouts, Program, Recipe, Replay
 from tensorweb.backends.wasm.launch import PLANNERS
 from tensorweb.backends.wasm.machine import machine
@@ -52,7 +53,7 @@ class WasmBackend(Backend):
 
     def download(self, array: Array) -> np.ndarray:
         dtype = array._layout.dtype
-        values = np.empty(array._layout.size, dtype.numpy)
+        values = host_array(array._layout.size, dtype.numpy)
         address = array._storage.address + array._offset * dtype.itemsize
         self.machine.read(address, values.view(np.uint8))
         return values
@@ -61,7 +62,7 @@ class WasmBackend(Backend):
         self, kernel: kernels.Kernel, outputs: Layouts, inputs: Layouts
     ) -> Launch | Recipe | None:
         kind = type(kernel)
-        if kind in _MODULES and kind not in PLANNERS:
+        if kind in _MODULES:
             import_module(f"{__package__}.{_MODULES[kind]}")
         for plan in PLANNERS.get(kind, ()):
             if (launch := plan(kernel, outputs, inputs)) is not None:

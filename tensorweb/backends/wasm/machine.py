@@ -41,7 +41,7 @@ class Machine:
         self.free_slots: list[int] = []
         self.kernels = 0  # the slots of the table, in use or free
         self._serials = count(1)
-        self._bytes = self.engine.bytes
+        self._copy = self.engine.copy
         self._scratch: list[WasmStorage] = []
         self._provided = 0, 1  # bytes of scratch, for so many threads
         self.can_start_workers = self.shared
@@ -68,10 +68,10 @@ class Machine:
 
     def write(self, address: int, data: Any) -> None:
         """Copy a flat buffer of bytes into the memory."""
-        self._bytes(address, len(data)).assign(data)
+        self._copy(address, data, True)
 
     def read(self, address: int, target: Any) -> None:
-        self._bytes(address, len(target)).assign_to(target)
+        self._copy(address, target, False)
 
     def keep(self, data: bytes) -> WasmStorage:
         """A block of the back end's own that holds these bytes."""
@@ -83,8 +83,8 @@ class Machine:
     def install(self, module: WasmStorage) -> tuple[tuple[int, ...], Any]:
         """Compile a kernel. Gives the words that name it in a launch, and its `launch` export."""
         if not self.free_slots:
-            self.free_slots.append(self.kernels)
-            self.kernels += 1
+            self.kernels += 1  # first, so that an interrupt cannot give two kernels one slot
+            self.free_slots.append(self.kernels - 1)
         identity = self.free_slots.pop(), next(self._serials), module.address, module.size
         return identity, self.engine.install(*identity)
 

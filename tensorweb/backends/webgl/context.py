@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.backends import kernels
+from tensorweb.backends.cpu.storage import host_array
 from tensorweb.backends.webgl.textures import Extent, Limits, divide_up, extent_of, per_texel
 from tensorweb.core import dtypes
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge, read_shader
@@ -171,7 +172,7 @@ class _Reading:
         row_size = extent.width * per_texel(dtype)
         row, skipped = divmod(offset, row_size)
         rows = divide_up(skipped + count, row_size)
-        self._words = np.empty(4 * extent.width * rows, extent.format.read_as)
+        self._words = host_array(4 * extent.width * rows, extent.format.read_as)
         self._dtype, self._wanted = dtype, slice(skipped, skipped + count)
         self.area = (row, rows, self._words)
 
