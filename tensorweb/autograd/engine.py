@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
-from tensorweb.autograd.mode import is_anomaly_enabled, is_grad_enabled, set_grad_enabled
+from tensorweb.autograd.mode import in_grad_mode, is_anomaly_enabled, is_grad_enabled
 from tensorweb.autograd.tape import Edge, Node, Partial, is_unshared
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
@@ -31,13 +31,11 @@ def backward(
         wanted = _edges(inputs)
         for tensor in inputs:
             tensor.retain_grad()
-    with set_grad_enabled(create_graph):
-        seeds = _seeds(tensors, grad_tensors)
-        found = _propagate(seeds, wanted, create_graph if retain_graph is None else retain_graph)
-        for leaf in [edge for edge in found if type(edge) is not tuple]:
-            _accumulate(leaf, [found.pop(leaf)])
-            for hook in list((leaf._accumulate_hooks or {}).values()):
-                hook(leaf)
+    keep_graph = create_graph if retain_graph is None else retain_graph
+    found = in_grad_mode(
+        create_graph, _propagate, _seeds(tensors, grad_tensors), wanted, keep_graph
+    )
+    in_grad_mode(create_graph, _accumulate_all, found)
 
 
 def grad(
@@ -53,9 +51,10 @@ def grad(
     """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
     inputs = _listed(inputs)
     wanted = _edges(inputs)
-    with set_grad_enabled(create_graph):
-        seeds = _seeds(outputs, grad_outputs)
-        found = _propagate(seeds, wanted, create_graph if retain_graph is None else retain_graph)
+    keep_graph = create_graph if retain_graph is None else retain_graph
+    found = in_grad_mode(
+        create_graph, _propagate, _seeds(outputs, grad_outputs), wanted, keep_graph
+    )
     grads = [found.get(edge) for edge in wanted]
     for number, tensor in enumerate(inputs):
         if grads[number] is None and materialize_grads:
@@ -242,6 +241,13 @@ def _conform(grad: Tensor, layout: Layout) -> Tensor:
         if actual.dtype is not layout.dtype or actual.device is not layout.device:
             grad = grad.to(layout.device, layout.dtype)
     return grad
+
+
+def _accumulate_all(found: dict[Edge, Tensor]) -> None:
+    for leaf in [edge for edge in found if type(edge) is not tuple]:
+        _accumulate(leaf, [found.pop(leaf)])
+        for hook in list((leaf._accumulate_hooks or {}).values()):
+            hook(leaf)
 
 
 def _accumulate(leaf: Tensor, box: list[Tensor]) -> None:

@@ -15,6 +15,16 @@ is_grad_enabled = _enabled.get
 is_anomaly_enabled = _anomalies.get
 
 
+def in_grad_mode(mode: bool, action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Do something in a mode. Unlike a `with` block, this restores it after any interrupt."""
+    outer = _enabled.get()
+    try:
+        _enabled.set(mode)
+        return action(*args, **kwargs)
+    finally:
+        _enabled.set(outer)
+
+
 class _GradMode:
     """Sets the mode within a `with` block, or within each call of a function that it decorates."""
 
@@ -38,8 +48,7 @@ class _GradMode:
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            with set_grad_enabled(self.mode):
-                result = function(*args, **kwargs)
+            result = in_grad_mode(self.mode, function, *args, **kwargs)
             return self._resume(result) if isinstance(result, GeneratorType) else result
 
         return call
@@ -50,8 +59,7 @@ class _GradMode:
         message = None
         while True:
             try:
-                with set_grad_enabled(self.mode):
-                    item = step(message)
+                item = in_grad_mode(self.mode, step, message)
             except StopIteration as stop:
                 return stop.value
             try:

@@ -97,13 +97,15 @@ class Node:
 
     def __del__(self, dying: list[dict[str, Any]] = _dying) -> None:
         # Each node would free the one before it, and a long chain overflow a browser's stack.
-        dying.append(self.__dict__)
-        if len(dying) == 1:
-            try:
-                for fields in dying:  # which grows as earlier nodes die
-                    fields.clear()
-            finally:
-                dying.clear()
+        if dying:
+            dying.append(self.__dict__)
+            return
+        try:
+            dying.append(self.__dict__)
+            for fields in dying:  # which grows as earlier nodes die
+                fields.clear()
+        finally:
+            del dying[:]
 
     def name(self) -> str:
         return self.title

@@ -25,6 +25,7 @@ class Variable(Array):
     _accumulate_hooks: Hooks | None = None
     _base: Any = None  # the tensor that this one is a view of
     _base_history: History | None = None  # the base's history when this view's was made
+    _unlinked_base: Any = None  # for a view made under no_grad, a weak reference to its base
     _silent = False  # a write through this tensor leaves the version as it is
 
     def __new__(cls, data: Variable, requires_grad: bool = False) -> Any:
@@ -37,6 +38,10 @@ class Variable(Array):
     def _follow_base(self) -> None:
         """Derive a view's history anew from its base's."""
         raise NotImplementedError
+
+    def _become_view_of(self, source: Variable) -> None:
+        self._base = base = source if source._base is None else source._base
+        self._base_history, self._tracked = base._history, True
 
     def _edge(self) -> Edge:
         """Where this tensor's gradient goes, or None if it needs none."""
@@ -90,7 +95,7 @@ class Variable(Array):
         if requires_grad and not self.dtype.is_floating_point:
             raise RuntimeError("only Tensors of floating point dtype can require gradients")
         if requires_grad:
-            self._base = None  # a view becomes a leaf in its own right
+            self._base = self._unlinked_base = None  # a view becomes a leaf in its own right
         self._requires_grad = bool(requires_grad)
         self._set_history(None)
         return self

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -22,6 +21,7 @@ from tensorweb.formula.expression import leaves, operand, substitute
 Made = TypeVar("Made")
 
 _MOST_DERIVED = 4  # converted copies kept of one storage
+_LARGEST_IN_WINDOW = 2**24  # tuned kernels multiply steps and paddings in 32 bits
 _derived_copies: WeakKeyDictionary[Storage, Device] = WeakKeyDictionary()
 
 
@@ -108,12 +108,19 @@ def watcher() -> Watcher:
     return watch.current or _DIRECT
 
 
-@contextmanager
-def watching(current: Watcher) -> Iterator[None]:
-    """Put a watcher in place of the current one for a while."""
-    outer, watch.current = watch.current, None if current is _DIRECT else current
+def install(current: Watcher) -> None:
+    watch.current = None if current is _DIRECT else current
+
+
+def watched_by(current: Watcher, action: Callable[..., Made], *args: Any) -> Made:
+    """Do something with another watcher in place of the current one.
+
+    A `with` block would not do: an interrupt can come as its `__exit__` starts.
+    """
+    outer = watch.current
     try:
-        yield
+        install(current)
+        return action(*args)
     finally:
         watch.current = outer
 
@@ -121,6 +128,9 @@ def watching(current: Watcher) -> Iterator[None]:
 @lru_cache(maxsize=4096, typed=True)
 def plan_for(kernel: Kernel, outputs: Layouts, inputs: Layouts) -> Plan | None:
     """The plan for a kernel, or None for a tuned kernel that the device declines."""
+    window = getattr(kernel, "window", ())
+    if any(abs(number) > _LARGEST_IN_WINDOW for numbers in window for number in numbers):
+        return None
     if all(layout.size for layout in outputs + inputs):
         launch = backend_of(outputs[0].device).plan(kernel, outputs, inputs)
     else:

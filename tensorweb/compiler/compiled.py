@@ -14,10 +14,9 @@ from tensorweb.autograd.mode import enable_grad, is_grad_enabled
 from tensorweb.autograd.tape import record_joint
 from tensorweb.backends import dispatch
 from tensorweb.compiler.recorder import Obstacle, Recorder
-from tensorweb.compiler.recording import Recording
+from tensorweb.compiler.recording import Recording, settings
 from tensorweb.compiler.state import State
 from tensorweb.compiler.trees import Structure, flatten, unflatten
-from tensorweb.core.defaults import defaults
 from tensorweb.core.errors import DeviceError
 from tensorweb.tensor import Tensor
 
@@ -40,16 +39,18 @@ class _Signature:
 class Compiled:
     """A function that replays its launches whenever a call is like an earlier one.
 
-    A call that cannot be replayed runs eagerly, with one warning unless `quiet`.
+    A call that cannot be replayed runs eagerly, with one warning unless `quiet`, or raises if
+    `is_strict`.
     """
 
-    is_strict = False  # whether such a call raises instead
-
-    def __init__(self, function: Callable[..., Any], quiet: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], quiet: bool = False, is_strict: bool = False
+    ) -> None:
         if isinstance(function, (FunctionType, MethodType)):
             update_wrapper(self, function, updated=())
         self._function = function
         self._quiet = quiet
+        self.is_strict = is_strict
         self._signatures: dict[Any, _Signature] = {}  # the latest used comes last
         self._wasted = 0  # recordings since the last replay
         self._pause = 0  # calls to let pass before recording again
@@ -57,6 +58,10 @@ class Compiled:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy records for itself: recordings hold the addresses of this one's memory."""
+        return Compiled, (self._function, self._quiet, self.is_strict)
 
     def _guarded_roots(self) -> list[Any]:
         return [self._function]
@@ -67,13 +72,7 @@ class Compiled:
         arguments: list[Tensor] = []
         objects: list[Any] = []
         structure = flatten((args, kwargs), arguments, objects)
-        key = (
-            structure,
-            *[(tensor._layout, tensor.requires_grad) for tensor in arguments],
-            is_grad_enabled(),
-            defaults.device,
-            defaults.dtype,
-        )
+        key = (structure, *[(t._layout, t.requires_grad) for t in arguments], *settings())
         is_new = key not in self._signatures
         signature = self._signatures.pop(key, None)
         self._signatures[key] = signature = signature or _Signature()
@@ -124,7 +123,7 @@ class Compiled:
         tensors: list[Tensor] = []
         roots = [self._function]
         structure = flatten((args, kwargs), tensors, roots)
-        recording = Recording(State(roots))
+        recording = Recording(State(roots, tensors))
         self._wasted += signature.tries > 0
         signature.tries += 1
         self._pause = min(2 ** max(self._wasted - _FREE_TRIES, 0) - 1, _LONGEST_PAUSE)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import attrgetter
 
-from tensorweb.backends import dispatch
+from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.interface import backend_of
 from tensorweb.compiler.cleanup import separate_lifetimes, steady_memories, without_dead_work
 from tensorweb.compiler.fusion import fuse
 from tensorweb.compiler.graph import Graph, Memory, Operation, Transfer, writers_of
@@ -73,9 +74,11 @@ class Executable:
         self._optimise(steady if len(steady) < len(self.inputs) else [])
 
     def _optimise(self, steady: list[Memory]) -> None:
+        numbers = _numbered(steady)
+        brought = _numbered([memory for memory in self.inputs if memory not in numbers])
+        # No call follows this one, so an interrupt changes all of these or none.
         self.ahead, self.operations = optimise(self.graph.operations, set(steady))
-        self.steady = _numbered(steady)
-        self.brought = _numbered([memory for memory in self.inputs if memory not in self.steady])
+        self.steady, self.brought = numbers, brought
         self.stages: list[Stage] | None = None
         self.just_changed: set[Memory] = set()
 
@@ -89,6 +92,10 @@ class Executable:
         self.prepared = dict(zip([*self.steady, *self.constants], self.storages, strict=True))
         wanted = {view.memory for operation in self.operations for view in operation.inputs}
         run_eagerly(self.ahead, self.prepared, (), wanted)
+        for operation in self.ahead:
+            if isinstance(operation.kernel, (kernels.Gather, kernels.Scatter)):
+                # No replay would find a bad index again, so a device must not report it late.
+                backend_of(operation.outputs[0].layout.device).synchronize()
         self.stages = link(self.operations, self.prepared)
 
     def _refresh(self, inputs: Sequence[Storage]) -> None:

@@ -93,8 +93,7 @@ class _Expander(Watcher):
     def derived(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Any:
         storage = source._storage
         if not isinstance(storage, Memory):
-            with dispatch.watching(self.outer):
-                return self.outer.derived(source, key, make)
+            return dispatch.watched_by(self.outer, self.outer.derived, source, key, make)
         key = (key, storage, source._layout, source._offset, self.writes.get(storage))
         if key not in self.copies:
             self.copies[key] = make()
@@ -135,10 +134,9 @@ def _link_stretch(
     device: Device, operations: list[Operation], steady: Storages, shared: set[Memory]
 ) -> Stage:
     expander = _Expander()
-    with dispatch.watching(expander):
-        for each in operations:
-            outputs, inputs = _arrays(each.outputs, steady), _arrays(each.inputs, steady)
-            dispatch.run(each.kernel, outputs, inputs, each.scalars)
+    for each in operations:
+        outputs, inputs = _arrays(each.outputs, steady), _arrays(each.inputs, steady)
+        dispatch.watched_by(expander, dispatch.run, each.kernel, outputs, inputs, each.scalars)
 
     used = dict.fromkeys(array._storage for _, arrays, _ in expander.launches for array in arrays)
     fixed = [storage for storage in used if not isinstance(storage, Memory)]

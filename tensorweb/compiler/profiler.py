@@ -36,13 +36,15 @@ class profile(Watcher):
         self._totals: dict[tuple[str, str, str, str], tuple[int, float]] = {}
 
     def __enter__(self) -> profile:
-        self._outer = dispatch.watcher()
-        self._watching = dispatch.watching(self)
-        self._watching.__enter__()
+        self._outer, self._is_open = dispatch.watcher(), True
+        dispatch.install(self)
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._watching.__exit__(*error)
+        # Blocks in tasks that interleave may end in any order.
+        self._is_open = False
+        while isinstance(current := dispatch.watcher(), profile) and not current._is_open:
+            dispatch.install(current._outer)
 
     def _time(
         self, kind: str, name: str, device: Device, shapes: str, action: Callable[[], Any]
@@ -50,8 +52,7 @@ class profile(Watcher):
         backend = backend_of(device)
         backend.synchronize()
         start = perf_counter()
-        with dispatch.watching(self._outer):
-            result = action()
+        result = dispatch.watched_by(self._outer, action)
         backend.synchronize()
         elapsed = (perf_counter() - start) * 1000
         calls, total = self._totals.get((kind, name, device.type, shapes), (0, 0.0))

@@ -89,8 +89,7 @@ class Recorder(Watcher):
 
     def _unrecorded(self, action: Callable[..., Any], *args: Any) -> Any:
         """Do something whose inner launches are not the program's own."""
-        with dispatch.watching(self.outer):
-            return action(*args)
+        return dispatch.watched_by(self.outer, action, *args)
 
     def allocate(self, layout: Layout) -> Storage:
         storage = self.outer.allocate(layout)

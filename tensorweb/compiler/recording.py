@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
+from weakref import ref
 
+import numpy as np
+
+from tensorweb.autograd.mode import is_anomaly_enabled, is_grad_enabled
 from tensorweb.backends import dispatch
 from tensorweb.compiler.executable import Executable
 from tensorweb.compiler.graph import View, writers_of
 from tensorweb.compiler.recorder import Obstacle, Recorder
-from tensorweb.compiler.state import Slot, State, is_dense_tensor
+from tensorweb.compiler.state import Slot, State, is_constant, is_dense_tensor
 from tensorweb.compiler.trees import flatten, unflatten
+from tensorweb.core.defaults import defaults
+from tensorweb.core.devices import CPU
 from tensorweb.tensor import Tensor, wrap
 
 _storage = attrgetter("_storage")
@@ -44,8 +52,20 @@ def _inputs_and_signature(tensors: list[Any]) -> tuple[list[Any], Any]:
     inputs = tensors + [gradient for gradient in gradients if gradient is not None]
     storages = list(map(_storage, inputs))
     last_with = dict(zip(storages, range(len(storages))))
-    sharing = list(map(last_with.__getitem__, storages))
+    sharing = None
+    if len(last_with) < len(storages):
+        # Two tensors on one storage get a gradient each, unlike one tensor that comes twice.
+        last_is = dict(zip(map(id, inputs), range(len(inputs))))
+        sharing = [
+            *map(last_with.__getitem__, storages),
+            *map(last_is.__getitem__, map(id, inputs)),
+        ]
     return inputs, (list(map(_describe, inputs)), list(map(type, gradients)), sharing)
+
+
+def settings() -> tuple[Any, ...]:
+    """What changes the meaning of any operation."""
+    return is_grad_enabled(), is_anomaly_enabled(), defaults.device, defaults.dtype
 
 
 def _random_states() -> list[Any]:
@@ -53,6 +73,12 @@ def _random_states() -> list[Any]:
     plain, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
     state = numpy and numpy.get_state()
     return [plain and plain.getstate(), state and (state[1].tobytes(), *state[2:])]
+
+
+def _refuse_gradient(recorder: ref[Recorder], grad: Tensor) -> None:
+    """The graph behind an input belongs to one call, so a pass through it cannot be repeated."""
+    if alive := recorder():
+        alive.refuse("its backward goes on into a graph that was built before the call")
 
 
 def _live_leaves(tensors: list[Any]) -> list[Any]:
@@ -83,6 +109,7 @@ class Recording:
         self.state = state
         self.obstacle: Obstacle | None = None
         self.executable: Executable | None = None
+        self.writes: list[tuple[int, bool]] = []  # an input's number, and if autograd notices
         self.slot_effects: list[Slot] = []
         self.tensor_effects: list[tuple[int, str]] = []  # an input's number, and its attribute
         self.plain_effects: list[tuple[int, str, Any]] = []
@@ -98,7 +125,28 @@ class Recording:
             inputs, signature = _inputs_and_signature(arguments + found)
         except AttributeError:  # a slot no longer holds a tensor
             return None
-        return inputs if signature == self.signature else None
+        if signature != self.signature:
+            return None
+        for number, _ in self.writes:
+            storage = inputs[number]._storage
+            if storage.mirrors or storage.original is not None:
+                return None
+        return None if self._writes_shared_memory(inputs) else inputs
+
+    def _writes_shared_memory(self, inputs: list[Any]) -> bool:
+        """Whether it writes to a storage that numpy has laid over another input's memory."""
+        if not self._writes_to_cpu:
+            return False
+        storages = {tensor._storage for tensor in inputs if tensor._layout.device is CPU}
+        borrowed = [storage for storage in storages if storage.data.base is not None]
+        written = {inputs[number]._storage for number, _ in self.writes}
+        return any(
+            one is not other
+            and (one in written or other in written)
+            and np.may_share_memory(one.data, other.data)
+            for one in borrowed
+            for other in storages
+        )
 
     def record(self, call: Callable[[], Any], arguments: list[Tensor]) -> Any:
         inputs, self.signature = _inputs_and_signature(arguments + (self.state.tensors() or []))
@@ -106,10 +154,16 @@ class Recording:
         before = [
             _Before(t.detach(), t._requires_grad, t._grad, t._history, t._version) for t in inputs
         ]
-        random_before = _random_states()
+        random_before, settings_before = _random_states(), settings()
         recorder = Recorder(inputs)
-        with dispatch.watching(recorder):
-            result = call()
+        with ExitStack() as hooks:
+            leave = partial(_refuse_gradient, ref(recorder))
+            for tensor in inputs:
+                if not tensor.is_leaf:
+                    hooks.enter_context(tensor.register_hook(leave))
+            result = dispatch.watched_by(recorder, call)
+        if settings() != settings_before:
+            recorder.refuse("it changes the grad mode, or the default device or dtype")
         if any(old and old != new for old, new in zip(random_before, _random_states())):
             recorder.refuse("it draws numbers from Python's or numpy's random generator")
         self.graph = recorder.graph
@@ -127,7 +181,7 @@ class Recording:
         objects: list[Any] = []
         self.structure = flatten(result, outputs, objects, self.state.seen)
         for value in objects:
-            if id(value) not in self.state.seen and hasattr(value, "__iter__"):
+            if id(value) not in self.state.seen and not is_constant(value):
                 recorder.refuse(f"it returns a new {type(value).__name__}")
         return outputs
 
@@ -174,6 +228,12 @@ class Recording:
         self.new_leaves = [
             at for at, t in enumerate(outputs) if t._requires_grad and id(t) not in numbers
         ]
+        places = {id(tensor): at for at, tensor in enumerate([*inputs, *outputs])}
+        self.views = [
+            (at, places[id(t._base)])
+            for at, t in enumerate(outputs)
+            if id(t._base) in places and id(t) not in numbers and not t.requires_grad
+        ]
         memories = [recorder.view(tensor).memory for tensor in outputs]
         for memory in memories:
             memory.kept = True
@@ -183,6 +243,9 @@ class Recording:
             for memory in written
             if memory.input is not None
         ]
+        self._writes_to_cpu = any(inputs[at]._layout.device is CPU for at, _ in self.writes)
+        if self._writes_shared_memory(inputs):
+            recorder.refuse("it writes to a tensor whose numpy array another tensor shares")
         self.only_reads_arguments = all(
             memory.input is None or memory.input >= self.arguments
             for memory in [*written, *memories]
@@ -214,10 +277,10 @@ class Recording:
         if self.executable is None:
             self.executable = Executable(self.graph, self.arguments)
         storages = list(map(_storage, inputs))
-        made = self.executable.run(storages)
-        for number, is_versioned in self.writes:
+        for number, is_versioned in self.writes:  # first, for the run may stop halfway
             storages[number].writes += 1
             storages[number].version += is_versioned
+        made = self.executable.run(storages)
 
         def tensor_for(view: View) -> Tensor:
             memory = view.memory
@@ -228,6 +291,8 @@ class Recording:
             return wrap(made[memory], view.layout, view.offset)
 
         outputs = [inputs[out] if type(out) is int else tensor_for(out) for out in self.outputs]
+        for at, base in self.views:
+            outputs[at]._become_view_of([*inputs, *outputs][base])
         for at in self.new_leaves:
             outputs[at].requires_grad_()
         rest = iter(outputs[len(outputs) - len(self.slot_effects) - len(self.tensor_effects) :])

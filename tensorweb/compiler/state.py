@@ -10,19 +10,40 @@ into, or with `_guarded_state()`, which is called at each check and lists tensor
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from contextvars import ContextVar
+from enum import Enum
+from functools import partial, partialmethod
 from operator import getitem, is_
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
+from tensorweb.compiler.reflection import (
+    LOOKUPS_BY_TEXT,
+    Attributes,
+    Results,
+    Through,
+    functions_of,
+    imports_in,
+    names_in,
+    names_in_class,
+)
 from tensorweb.core.devices import Device
 from tensorweb.core.dtypes import DType
+from tensorweb.ops.classes import extras
 from tensorweb.tensor import Tensor
 
 MOST_SLOTS = 200_000
@@ -31,9 +52,12 @@ PLAIN_TYPES = {type(None), bool, int, float, complex, str, bytes, range, type(..
 PLAIN_TYPES |= {kind for kind in np.sctypeDict.values() if issubclass(kind, (np.number, np.bool_))}
 
 _LIBRARIES = {"tensorweb", "numpy", "pyodide", "js", *sys.stdlib_module_names}
-_LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__", "globals"}
-_UNREPEATABLE_MODULES = {"time", "datetime", "secrets", "uuid"}
-_ABSENT = object()
+_UNREPEATABLE_MODULES = {"time", "datetime", "secrets", "uuid", "js"}
+_UNREPEATABLE_NAMES = {"default_rng", "urandom", "environ", "getenv"}
+# The libraries whose objects keep users' values in attributes.
+_HOLDING_MODULES = {"tensorweb", "argparse", "collections", "queue", "weakref", "_thread"}
+# Types written in C that hold users' values where only the garbage collector can see them.
+_HIDING_TYPES = {"mappingproxy", "_lru_cache_wrapper", "dict_keys", "dict_values", "dict_items"}
 
 Slot = tuple[Any, Any]  # an owner, and the key that it is indexed with
 
@@ -48,50 +72,16 @@ def _is_library(value: Any) -> bool:
     return (name or "").partition(".")[0] in _LIBRARIES
 
 
-def is_library_constant(value: Any) -> bool:
-    return isinstance(value, (type, ModuleType)) or type(value).__name__ == "MemoryFormat"
-
-
-@lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that code, or a function inside it, may read."""
-    inner = [_names_in(item) for item in code.co_consts if isinstance(item, CodeType)]
-    return frozenset(code.co_names).union(*inner)
-
-
-def _functions_of(member: Any) -> list[Any]:
-    if isinstance(member, property):
-        return [member.fget, member.fset]
-    return [getattr(member, "__func__", None) or getattr(member, "func", member)]
-
-
-@lru_cache(maxsize=256)
-def _names_in_class(kind: type) -> frozenset[str]:
-    members = [each for member in vars(kind).values() for each in _functions_of(member)]
-    codes = [each.__code__ for each in members if isinstance(each, FunctionType)]
-    return frozenset().union(*map(_names_in, codes)) - _LOOKUPS_BY_TEXT
-
-
-class _Attributes:
-    """Gives `owner[name]` access to attributes that no writable dict holds."""
-
-    def __init__(self, owner: Any) -> None:
-        self.owner = owner
-
-    def __getitem__(self, name: str) -> Any:
-        try:
-            return object.__getattribute__(self.owner, name)
-        except (AttributeError, ValueError):  # an empty slot or cell
-            return _ABSENT
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        setattr(self.owner, name, value)
+def is_constant(value: Any) -> bool:
+    """Whether a call that gives this object would give the same one again."""
+    is_name = type(value).__name__ in ("MemoryFormat", "Arrangement")
+    return is_name or isinstance(value, (type, ModuleType, Enum))
 
 
 class State:
     """A snapshot of what some roots lead to. `obstacle` says why it cannot be guarded, if so."""
 
-    def __init__(self, roots: list[Any]) -> None:
+    def __init__(self, roots: list[Any], arguments: Sequence[Tensor] = ()) -> None:
         self.obstacle: str | None = None
         self.seen: dict[int, Any] = {}
         self._owners: list[Any] = []
@@ -110,7 +100,12 @@ class State:
         ] = []  # slots that matter only if users' code reads them
         self._classes: set[type] = set()
         self._waiting = deque(roots)
+        for tensor in arguments:
+            self._visit_hooks(tensor)
         self._explore()
+        for name in {name for tensor in arguments for name in extras(tensor)}:
+            if name in self._users_names:
+                self.obstacle = f"it reads the attribute {name} of a tensor that it is given"
         self._sizes = list(map(len, self._sized))
 
     def _explore(self) -> None:
@@ -135,8 +130,8 @@ class State:
         if is_dense_tensor(value):
             self._tensor_owners.append(owner)
             self._tensor_keys.append(key)
-            if value._hooks or value._accumulate_hooks:
-                self._waiting += [value._hooks, value._accumulate_hooks]
+            self._visit_hooks(value)
+            self._exposed += [(Through(owner, key), name) for name in extras(value)]
             return
         self._owners.append(owner)
         self._keys.append(key)
@@ -144,8 +139,11 @@ class State:
         if type(value) not in PLAIN_TYPES:
             self._waiting.append(value)
 
+    def _visit_hooks(self, tensor: Tensor) -> None:
+        self._waiting += [h for h in (tensor._hooks, tensor._accumulate_hooks) if h is not None]
+
     def _watch_if_named(self, owner: Any, name: str) -> None:
-        if name in self._names or not self._names.isdisjoint(_LOOKUPS_BY_TEXT):
+        if name in self._names or not self._names.isdisjoint(LOOKUPS_BY_TEXT):
             self._watch(owner, name)
         else:
             self._unnamed.append((owner, name))
@@ -154,17 +152,30 @@ class State:
         kind = type(value)
         if isinstance(value, (dict, list, tuple, deque)):
             self._visit_container(value)
+            if not _is_library(kind):
+                self._visit_object(value)
         elif kind is FunctionType:
             self._visit_function(value)
         elif kind is MethodType:
             self._waiting += [value.__self__, value.__func__]
-        elif kind is partial:
+        elif kind is BuiltinFunctionType:
+            self._waiting.append(value.__self__)
+        elif kind in (partial, partialmethod):
             self._waiting += [value.func, value.args, value.keywords]
         elif kind in (property, staticmethod, classmethod):
-            self._waiting += _functions_of(value)
-        elif isinstance(value, (np.ndarray, set, bytearray)):
+            self._waiting += functions_of(value)
+        elif kind is ref or kind is ContextVar:
+            self._watch(Results(), value.__call__ if kind is ref else partial(value.get, None))
+        elif kind.__name__ in _HIDING_TYPES:
+            self._waiting += [] if _is_library(value) else gc.get_referents(value)
+        elif isinstance(value, (set, frozenset)):
+            self._contents.append((value, _contents_of(value)))
+            self._waiting += [item for item in value if type(item) not in PLAIN_TYPES]
+        elif isinstance(value, (np.ndarray, bytearray, memoryview)) or kind.__module__ == "array":
             self._contents.append((value, _contents_of(value)))
         elif isinstance(value, type):
+            if value.__module__ in _UNREPEATABLE_MODULES:
+                self.obstacle = f"it uses the module {value.__module__}"
             self._visit_class(value)
             self._waiting.append(value.__init__)  # type: ignore[misc]
         elif isinstance(value, ModuleType):
@@ -183,7 +194,9 @@ class State:
             )
         elif hasattr(kind, "__next__") or kind.__module__.startswith(("numpy.random", "random")):
             self.obstacle = f"it uses a {kind.__name__}, whose next value cannot be foreseen"
-        elif not is_dense_tensor(value) and not kind.__module__.startswith("pyodide"):
+        elif kind.__module__.startswith("pyodide"):
+            self.obstacle = "it uses a JavaScript object, which may change at any time"
+        elif not is_dense_tensor(value):
             self._visit_object(value)
 
     def _visit_container(self, value: Any) -> None:
@@ -194,19 +207,25 @@ class State:
             self._sized.append(value)
         for key in list(value) if isinstance(value, dict) else range(len(value)):
             self._watch(value, key)
+            if type(key) not in PLAIN_TYPES:
+                self._waiting.append(key)
 
     def _visit_function(self, function: FunctionType) -> None:
         for cell in function.__closure__ or ():
-            self._watch(_Attributes(cell), "cell_contents")
+            self._watch(Attributes(cell), "cell_contents")
         if function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES:
             return
         self._waiting += [function.__defaults__, function.__kwdefaults__]
         self._unnamed += [(vars(function), name) for name in vars(function)]
-        names = _names_in(function.__code__)
+        names = names_in(function.__code__)
         self._names |= names
         self._users_names |= names
         for name in sorted(names & function.__globals__.keys()):
             self._watch(function.__globals__, name)
+        for name in imports_in(function.__code__):
+            self._watch(Results(), partial(sys.modules.get, name))
+        for name in names & _UNREPEATABLE_NAMES:
+            self.obstacle = f"it uses {name}, whose next value cannot be foreseen"
 
     def _visit_class(self, kind: type) -> None:
         if kind in self._classes:
@@ -215,35 +234,29 @@ class State:
         for base in kind.__bases__:
             self._visit_class(base)
         if _is_library(kind):
-            if kind.__module__.startswith("tensorweb"):
-                self._names |= _names_in_class(kind)
+            if kind.__module__.startswith(("tensorweb", "collections")):
+                self._names |= names_in_class(kind)
             return
-        members = vars(kind)
-        for name, member in members.items():
+        self._sized.append(vars(kind))
+        for name, member in vars(kind).items():
             if name[:2] != "__":
-                self._unnamed.append((members, name))
+                self._unnamed.append((Attributes(kind), name))
             elif name not in ("__init__", "__repr__") and isinstance(member, FunctionType):
                 self._waiting.append(member)
 
     def _visit_object(self, value: Any) -> None:
         kind = type(value)
-        is_ours = kind.__module__.startswith("tensorweb")
-        if (
-            _is_library(kind)
-            and not is_ours
-            and kind.__name__ not in ("SimpleNamespace", "Namespace")
-        ):
+        is_read_whole = kind.__module__.partition(".")[0] in _HOLDING_MODULES
+        if _is_library(kind) and not is_read_whole and kind is not SimpleNamespace:
             return
         self._visit_class(kind)
         for base in kind.__mro__:
-            self._unnamed += [
-                (_Attributes(value), name) for name in vars(base).get("__slots__", ())
-            ]
+            self._unnamed += [(Attributes(value), name) for name in vars(base).get("__slots__", ())]
         attributes = getattr(value, "__dict__", None)
         if attributes is not None:
             self._sized.append(attributes)
             for name in attributes:
-                if is_ours:
+                if is_read_whole:
                     self._watch(attributes, name)
                 else:
                     self._unnamed.append((attributes, name))
@@ -303,4 +316,6 @@ def _is_same(now: Any, before: Any) -> bool:
 
 
 def _contents_of(value: Any) -> Any:
-    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value.copy()
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    return frozenset(value) if isinstance(value, (set, frozenset)) else bytes(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
-from tensorweb.compiler.state import PLAIN_TYPES, is_dense_tensor, is_library_constant
+from tensorweb.compiler.state import PLAIN_TYPES, is_constant, is_dense_tensor
 
 # Hashable, and equal for values that differ only in their tensors.
 Structure = tuple[Any, ...]
@@ -48,7 +48,7 @@ def flatten(
         return ("sequence", kind, each(value))
     if kind is dict or kind.__name__ == "OrderedDict":
         return ("mapping", kind, tuple(value), each(value.values()))
-    is_new = known is not None and id(value) not in known and not is_library_constant(value)
+    is_new = known is not None and id(value) not in known and not is_constant(value)
     if is_new and kind.__new__ is object.__new__ and hasattr(value, "__dict__"):
         return ("object", kind, tuple(vars(value)), each(vars(value).values()))
     objects.append(value)

@@ -13,12 +13,13 @@ class Storage:
 
     dtype: DType
     size: int
-    # Counts every write after the first, for whatever keeps a converted copy.
+    # Rises with every write after the first, for whatever keeps a converted copy.
     writes = 0
     # Counts the writes that autograd must notice, which leaves out those through `.data`.
     version = 0
-    # A copy that stands in for a view refuses writes, which would never reach the original.
-    is_read_only = False
+    # `view(dtype)` gives a mirror: a read-only copy that is made again when its original changes.
+    original: Storage | None = None
+    mirrors: Any = None  # by each mirror, weakly, the layout and offset of what it shows
     # Converted copies, such as packed weights; see `backends.dispatch.derived`.
     derived: dict[Any, Any] | None = None
     last_asked: Any = None  # see `backends.dispatch.is_steady`

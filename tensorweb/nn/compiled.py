@@ -13,11 +13,11 @@ from tensorweb.nn.modules.module import Module
 class OptimizedModule(Module):
     """Calls a module through the compiler, and passes on all its attributes."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, is_strict: bool = False) -> None:
         super().__init__()
         del self.__dict__["training"]
         self._modules["_orig_mod"] = module
-        self.__dict__["forward"] = Compiled(module)
+        self.__dict__["forward"] = Compiled(module, is_strict=is_strict)
 
     def __getattr__(self, name: str) -> Any:
         module = self._modules["_orig_mod"]
@@ -30,7 +30,7 @@ class OptimizedModule(Module):
             super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OptimizedModule, (self._orig_mod,)
+        return OptimizedModule, (self._orig_mod, vars(self)["forward"].is_strict)
 
 
 def compile(
@@ -52,6 +52,8 @@ def compile(
         return partial(compile, fullgraph=fullgraph, disable=disable)
     if disable:
         return model
-    result = OptimizedModule(model) if isinstance(model, Module) else Compiled(model)
-    getattr(result, "forward", result).is_strict = fullgraph
-    return result
+    if isinstance(model, type):
+        model.__call__ = Compiled(model.__call__, is_strict=fullgraph)  # type: ignore[method-assign]
+        return model
+    kind: Any = OptimizedModule if isinstance(model, Module) else Compiled
+    return kind(model, is_strict=fullgraph)

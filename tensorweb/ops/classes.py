@@ -159,14 +159,14 @@ def __array_wrap__(self: Tensor, array: np.ndarray, *context: Any) -> Tensor:
     return from_host(values, CPU if is_refused else self.device)
 
 
-def _extras(tensor: Tensor) -> dict[str, Any]:
+def extras(tensor: Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(tensor).items() if name not in _OWN_ATTRIBUTES}
 
 
 @attach
 def __copy__(self: Tensor) -> Tensor:
     copy = _make_subclass(type(self), self, self.requires_grad)
-    vars(copy).update(_extras(self))
+    vars(copy).update(extras(self))
     return copy
 
 
@@ -187,7 +187,7 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
     values = seen_as(memo[id(storage)], self._layout, self._offset)
     copy = memo[id(self)] = _make_subclass(type(self), values, self.requires_grad)
     copy._grad = deepcopy(self._grad, memo)
-    vars(copy).update(deepcopy(_extras(self), memo))
+    vars(copy).update(deepcopy(extras(self), memo))
     return copy
 
 
@@ -200,4 +200,4 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     # A tensor on the default device goes to the reader's, so a page's pickles load on a desktop.
     device = None if self.device is defaults.device else self.device
     arguments = type(self), dispatch.download(self), device, self.requires_grad
-    return _unpickle, arguments, _extras(self)
+    return _unpickle, arguments, extras(self)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -124,21 +125,37 @@ def to(
 
 
 def reinterpreted(source: Tensor, dtype: DType) -> Tensor:
-    """The same bytes as another dtype. A storage has one dtype, so this is a read-only copy."""
-    layout = source._layout
-    if dtype is layout.dtype:
+    """The same bytes as another dtype. A storage has one dtype, so this is a mirror of them."""
+    if dtype is source.dtype:
         return source.detach()
+    result, original = _bytes_as(source, dtype), source._storage
+    result._storage.original = original
+    if original.mirrors is None:
+        original.mirrors = WeakKeyDictionary()
+    original.mirrors[result._storage] = source._layout, source._offset
+    return result
+
+
+@attach
+def _refresh_mirrors(self: Tensor) -> None:
+    dispatch.watcher().unrepeatable("it writes to a tensor while a view(dtype) of it is in use")
+    for storage, place in list(self._storage.mirrors.items()):
+        fresh = _bytes_as(wrap(self._storage, *place), storage.dtype)
+        mirror = wrap(storage, fresh._layout)
+        dispatch.run(copy_kernel(storage.dtype, storage.dtype), (mirror,), (fresh,))
+        mirror._count_write()
+
+
+def _bytes_as(source: Tensor, dtype: DType) -> Tensor:
+    layout = source._layout
     if dtype.itemsize == layout.dtype.itemsize >= 4:
         kernel = Map((bitcast(operand(0, layout.dtype), dtype),))
-        result = compute(kernel, layout.packed(dtype), (source,))
-    elif dtype.itemsize == layout.dtype.itemsize or (
+        return compute(kernel, layout.packed(dtype), (source,))
+    if dtype.itemsize == layout.dtype.itemsize or (
         layout.rank and not layout.shape[-1] * layout.dtype.itemsize % dtype.itemsize
     ):
-        result = through_host("view(dtype)", lambda values: values.view(dtype.numpy), source)
-    else:
-        raise RuntimeError(f"the last dimension of {layout} does not divide into {dtype} values")
-    result._storage.is_read_only = True
-    return result
+        return through_host("view(dtype)", lambda values: values.view(dtype.numpy), source)
+    raise RuntimeError(f"the last dimension of {layout} does not divide into {dtype} values")
 
 
 @attach

@@ -291,6 +291,7 @@ def repeat_interleave(
     def indices(counts: np.ndarray) -> np.ndarray:
         if counts.ndim != 1 or counts.dtype.kind != "i" or counts.min(initial=0) < 0:
             raise RuntimeError("repeats must be a vector of integers, and can not be negative")
+        input._layout.restrided((sum(counts.tolist()),))  # refuses too many
         return np.repeat(np.arange(len(counts), dtype=counts.dtype), counts.astype(np.intp))
 
     if repeats is None:

@@ -124,7 +124,7 @@ def put_at(
 
     `combine` is set or sum; or prod, min or max, where no gradient is needed.
     """
-    target._check_writable()
+    target._check_writable(values)
     if values._layout.device is not target._layout.device:
         common_device(target._layout, values._layout)  # refuses those that do not mix
         values = move(values, target._layout.device)

@@ -131,7 +131,7 @@ class _Call:
     def run_into(self, target: Tensor, operands: Sequence[Any]) -> Tensor:
         count = self.typed.tensors
         recording = needs_grad(target, *operands[:count]) and target.dtype.is_floating_point
-        target._check_writable()
+        target._check_writable(*operands)
         sources = list(operands)
         for number, tensor in enumerate(operands[:count]):
             if tensor._storage is target._storage and (

@@ -109,7 +109,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if not 0 <= k <= (input.shape[axis] if input.ndim else 1):
         raise RuntimeError("selected index k out of range")
     source = input.detach()
-    if input.numel() < 2 and k:
+    if input.numel() == 1 and k:
         return _picked("topk", input, axis, *_sorted(source, axis, largest))
     if k == 1 and largest:
         indices = source.argmax(axis, keepdim=True)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from math import prod
 from operator import index as as_integer
 from typing import Any
+from weakref import ref
 
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
 from tensorweb.autograd.tape import Partial, record
@@ -41,12 +42,15 @@ def make_view(
     view = wrap(source._storage, layout, source._offset + shift)
     if source._silent:
         view._silent = True
-    if layout.dtype.is_floating_point and is_grad_enabled():
-        view._base = base = source if source._base is None else source._base
-        view._base_history = base._history
-        view._tracked = True
-        if source._tracked and source._edge() is not None:
-            record(title, view, (source, gradient, *saved))
+    if not layout.dtype.is_floating_point:
+        return view
+    if not is_grad_enabled():
+        base = source if source._base is None else source._base
+        view._unlinked_base = base._unlinked_base or ref(base)
+        return view
+    view._become_view_of(source)
+    if source._tracked and source._edge() is not None:
+        record(title, view, (source, gradient, *saved))
     return view
 
 

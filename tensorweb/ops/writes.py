@@ -26,9 +26,10 @@ from tensorweb.tensor import Tensor, new
 
 
 @attach
-def _check_writable(self: Tensor) -> None:
+def _check_writable(self: Tensor, *sources: Any) -> None:
+    """Refuse a write, of values computed from `sources`, that would go wrong."""
     layout = self._layout
-    if self._storage.is_read_only:
+    if self._storage.original is not None:
         raise RuntimeError("the result of view(dtype) cannot be written to: clone() it first")
     if layout.may_overlap and any(
         n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)
@@ -37,13 +38,20 @@ def _check_writable(self: Tensor) -> None:
             "unsupported operation: more than one element of the written-to tensor refers to a "
             "single memory location. Please clone() the tensor before performing the operation."
         )
-    if self._tracked and is_grad_enabled():
+    if (self._tracked or self._unlinked_base) and is_grad_enabled():
         owner = self if self._base is None else self._base
+        base = owner._unlinked_base and owner._unlinked_base()
+        if base is not None and base._storage is self._storage and needs_grad(self, base, *sources):
+            raise RuntimeError(
+                "A view was created in no_grad mode and is being modified inplace with grad mode "
+                "enabled. Make the view and write to it in the same mode."
+            )
         if owner._requires_grad:
             which = "a leaf" if owner is self else "a view of a leaf"
             raise RuntimeError(
                 f"{which} Variable that requires grad is being used in an in-place operation."
             )
+    self._storage.writes += 1  # already now, for the write may fail or be interrupted halfway
 
 
 @attach
@@ -52,6 +60,8 @@ def _count_write(self: Tensor) -> None:
     storage.writes += 1
     if not self._silent:
         storage.version += 1
+    if storage.mirrors:
+        self._refresh_mirrors()
 
 
 @attach
@@ -101,7 +111,7 @@ def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     """Overwrite with the values of `src`, which broadcasts, from any device and dtype."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
-    self._check_writable()
+    self._check_writable(src)
     layout = self._layout
     if src._layout.device is not layout.device:
         src = src.to(layout.device, layout.dtype)

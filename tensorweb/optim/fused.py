@@ -105,7 +105,10 @@ class FusedOptimizer(Optimizer):
         written = (param, *[state[name] for name in names])
         layouts = tuple([each._layout for each in written])
         plan = _plan(self.rule, names, on, layouts, grad._layout, len(numbers))
-        dispatch.launch(plan, *written, *written, grad, *numbers)
+        try:
+            dispatch.launch(plan, *written, *written, grad, *numbers)
+        finally:  # an interrupt mostly comes just as a kernel has finished
+            param._storage.writes += 1
         for each in written:
             each._count_write()
 
