@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +14,7 @@ from benchmarks.chart import draw_chart
 from benchmarks.contenders import open_python
 from benchmarks.measure import Timing, measure
 from benchmarks.workloads import WORKLOADS, Workload
+from tensorweb.host import script
 from tensorweb.host.browser import BrowserPage, open_chromium
 
 HEADER = """| Work | ms | Peer | ms | Speed-up | Target | First result, ms |
@@ -81,7 +83,16 @@ def main() -> None:
     parser.add_argument("--threads", type=int, choices=[1, 2])
     parser.add_argument("--seconds", type=float, default=1, help="of timed calls for each library")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
+    parser.add_argument(
+        "--sweep",
+        nargs=argparse.REMAINDER,
+        help="time every family of operations beside numpy; what follows goes to sweep.py",
+    )
     options = parser.parse_args()
+    if options.sweep is not None:
+        sys.exit(
+            script.run(Path(__file__).with_name("sweep.py"), options.sweep, [], isolated=False)
+        )
 
     def is_chosen(name: str, device: str, threads: int) -> bool:
         is_named = any(word.lower() in name.lower() for word in options.only)

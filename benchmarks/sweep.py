@@ -1,6 +1,6 @@
 """Every family of operations on `wasm`, beside numpy in the same page.
 
-    tensorweb run benchmarks/sweep.py [--only WORD ...] [--forms NAME ...] [--backward]
+    ./build_pyodide.sh bench --sweep [--only WORD ...] [--forms NAME ...] [--backward]
 
 Each cell is our time in microseconds, and how many times as fast as numpy that is. Gradients are
 compared with the `cpu` device, which computes them in numpy calls. Every result is checked.
@@ -223,20 +223,22 @@ def main() -> None:
         for pair in pairs.values():
             measure("add", *pair, options.backward)
     print(f"{'':16}" + "".join(f"{form:>14}" for form in pairs))
-    faults = []
+    faults, large = [], 0
     for name in (name for name in CASES if any(word in name for word in options.only)):
         times = {form: measure(name, *pair, options.backward) for form, pair in pairs.items()}
         rows = {form: pair for form, pair in times.items() if pair}
         if rows:
             print(f"{name:16}" + "".join(f"{a:8.1f} {b / a:4.1f}x" for a, b in rows.values()))
         for form, (ours, theirs) in rows.items():
-            if pairs[form][0].x.numel() >= LARGE and ours > theirs:
+            is_large = pairs[form][0].x.numel() >= LARGE
+            large += is_large
+            if is_large and ours > theirs:
                 faults.append(f"{name} on {form} takes {ours / theirs:.1f} times numpy's time")
         if {"64K", "64K-odd"} <= rows.keys():
             least, most = sorted([rows["64K"][0], rows["64K-odd"][0]])
             if most > CLIFF * least:
                 faults.append(f"{name} has a cliff between 64K and 64K-odd")
-    print("\n".join(faults) or "Nothing large is slower than numpy, and there is no cliff.")
+    print(*faults, f"{len(faults)} misses in {large} large cells.", sep="\n")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,8 @@ def exactly(values, dtype="float32"):
 class Case:
     """`order` is how many times to differentiate. `devices` limits where the case runs."""
 
+    upstream_dtype = "float64"  # what the upstream gradients are first rounded to
+
     def __init__(self, name, function, *inputs, order=1, tolerance=None, devices=None):
         self.name = name
         self.function = function
@@ -68,7 +70,11 @@ class Case:
             outputs = [x for x in results if isinstance(x, torch.Tensor) and x.requires_grad]
             if not outputs or not leaves:
                 break
-            upstream = [x.new_tensor(random.standard_normal(tuple(x.shape))) for x in outputs]
+            drawn = [random.standard_normal(tuple(x.shape)) for x in outputs]
+            upstream = [
+                x.new_tensor(np.asarray(values, self.upstream_dtype))
+                for x, values in zip(outputs, drawn, strict=True)
+            ]
             results = torch.autograd.grad(
                 outputs, leaves, upstream, create_graph=order < self.order, allow_unused=True
             )

@@ -93,9 +93,9 @@ def _seeds(outputs: Tensors, grads: Tensors) -> list[tuple[Edge, Tensor]]:
                 f"element {number} of tensors does not require grad and does not have a grad_fn"
             )
         if seed is None:
-            if output.numel() != 1:
+            if output._layout.size != 1:
                 raise RuntimeError("grad can be implicitly created only for scalar outputs")
-            seed = output.new_ones(output.shape)
+            seed = output._filled(output._layout.packed(), 1)
         elif seed.shape != output.shape:
             raise RuntimeError(
                 f"Mismatch in shape: grad_output[{number}] has a shape of {seed.shape} "
@@ -143,10 +143,10 @@ def _propagate(
     latest_first: list[tuple[int, Node]] = []
     detects_anomalies = is_anomaly_enabled()
 
-    def is_needed(edge: Edge) -> bool:
-        if edge is None or useful is None:
-            return edge is not None
-        return edge in wanted or (type(edge) is tuple and edge[0] in useful)
+    def needed_among(edges: list[Edge]) -> list[bool]:
+        if useful is None:
+            return [edge is not None for edge in edges]
+        return [edge in wanted or (type(edge) is tuple and edge[0] in useful) for edge in edges]
 
     def send(edge: Edge, grad: Tensor | Partial) -> None:
         if type(edge) is not tuple:
@@ -168,18 +168,19 @@ def _propagate(
                     if (node, slot) in wanted:
                         found[node, slot] = grads[slot]
         if useful is None or node in useful:
-            needed = [is_needed(edge) for edge in node.edges]
+            edges = node.edges
+            needed = needed_among(edges)
             results = node.differentiate(grads, needed)
             if detects_anomalies:
                 _refuse_nan(node, results)
-            for edge, result, is_wanted in zip(node.edges, results, needed, strict=True):
-                if is_wanted and result is not None:
-                    send(edge, result)
+            for number, result in enumerate(results):
+                if result is not None and needed[number]:
+                    send(edges[number], result)
             if not keep_graph:
                 node.free()
 
     for edge, seed in seeds:
-        if is_needed(edge):
+        if needed_among([edge])[0]:
             send(edge, seed)
     while latest_first:
         _, node = heappop(latest_first)
@@ -222,10 +223,11 @@ def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
 def _add(box: list[Tensor], grad: Tensor | Partial, layout: Layout) -> Tensor:
     """The gradient so far, which is in the box or else None, plus a further one."""
     if type(grad) is not Partial:
-        grad = _conform(grad, layout)
+        if grad._layout is not layout:
+            grad = _conform(grad, layout)
         return grad if box[0] is None else box[0] + grad
     if box[0] is None:
-        box[0] = grad.values._new(layout.packed()).zero_()
+        box[0] = grad.values._filled(layout.packed(), 0)
     elif not (is_unshared(box) and box[0]._layout.is_dense):
         box[0] = box[0].clone()
     grad.add_to(box[0], grad.values)
@@ -235,11 +237,10 @@ def _add(box: list[Tensor], grad: Tensor | Partial, layout: Layout) -> Tensor:
 def _conform(grad: Tensor, layout: Layout) -> Tensor:
     """Undo the broadcasting, promotion and change of device that an input went through."""
     actual = grad._layout
-    if actual is not layout:
-        if actual.shape != layout.shape:
-            grad = grad.sum_to_size(layout.shape)
-        if actual.dtype is not layout.dtype or actual.device is not layout.device:
-            grad = grad.to(layout.device, layout.dtype)
+    if actual.shape != layout.shape:
+        grad = grad.sum_to_size(layout.shape)
+    if actual.dtype is not layout.dtype or actual.device is not layout.device:
+        grad = grad.to(layout.device, layout.dtype)
     return grad
 
 

@@ -39,13 +39,11 @@ class Saved:
     def __init__(self, tensor: Variable, results: Sequence[Any]) -> None:
         self.values = tensor.detach()
         self.version = tensor._storage.version
+        self.edge: Edge = tensor._edge() if tensor._tracked else None
         for slot, result in enumerate(results):
             if result is tensor:
-                # An edge to the saving node itself would be a cycle.
-                self.edge: Edge = slot
+                self.edge = slot  # an edge to the saving node itself would be a cycle
                 break
-        else:
-            self.edge = tensor._edge()
 
     def restore(self, node: Node) -> Variable:
         values, edge = self.values, self.edge
@@ -84,16 +82,15 @@ def is_unshared(box: list[Any]) -> bool:
 class Node:
     """One recorded operation: a tensor's `grad_fn`."""
 
-    hooks: dict[int, Hooks] | None = None  # on the gradient of each result
-    retained: dict[int, ref[Variable]] | None = None  # the results that keep their gradient
-    freed = False
-
     def __init__(self, title: str, edges: list[Edge], results: tuple[Layout | None, ...]) -> None:
         self.title = title
         self.edges = edges
         self.results = results
         # Every consumer of a node is made after it, so these numbers give an order for backward.
         self.sequence = next(_sequence)
+        self.hooks: dict[int, Hooks] | None = None  # on the gradient of each result
+        self.retained: dict[int, ref[Variable]] | None = None  # results that keep their gradient
+        self.freed = False
 
     def __del__(self, dying: list[dict[str, Any]] = _dying) -> None:
         # Each node would free the one before it, and a long chain overflow a browser's stack.
@@ -146,19 +143,22 @@ class AccumulateGrad(Node):
 
 class _RuleNode(Node):
     rules: list[tuple[Callable[..., Any], Sequence[Any]]]
-    holds_tensors = False
+    holds_tensors: bool
 
     def differentiate(self, grads: list[Any], needed: list[bool]) -> Sequence[Any]:
-        (grad,) = grads
-        return [
-            rule(grad, *self.restore(saved)) if wanted else None
-            for (rule, saved), wanted in zip(self.rules, needed, strict=True)
-        ]
+        (grad,), holds_tensors = grads, self.holds_tensors
+        results = []
+        for number, (rule, saved) in enumerate(self.rules):
+            if needed[number]:
+                results.append(rule(grad, *(self.restore(saved) if holds_tensors else saved)))
+            else:
+                results.append(None)
+        return results
 
     def free(self) -> None:
         if self.holds_tensors:
             self.freed = True
-            self.rules = [(rule, ()) for rule, _ in self.rules]
+            self.rules = [(unchanged, ())] * len(self.rules)
 
 
 class _JointNode(Node):
@@ -173,11 +173,16 @@ class _JointNode(Node):
             self.freed, self.saved = True, ()
 
 
+def unchanged(grad: Any) -> Any:
+    """The rule of an operation that passes its gradient on as it is."""
+    return grad
+
+
 def _edge_of(value: Any) -> Edge:
     return value._edge() if getattr(value, "_tracked", False) else None
 
 
-def save(values: Sequence[Any], results: Sequence[Any]) -> list[Any]:
+def _save(values: Sequence[Any], results: Sequence[Any]) -> list[Any]:
     """Values for a node to keep. Those that are not tensors stay as they are."""
     return [Saved(item, results) if isinstance(item, Array) else item for item in values]  # type: ignore[arg-type]
 
@@ -186,7 +191,7 @@ def needs_grad(*values: Any) -> bool:
     """Whether an operation on these values, which need not all be tensors, is to be recorded."""
     if is_grad_enabled():
         for value in values:
-            if _edge_of(value) is not None:
+            if getattr(value, "_tracked", False) and value._edge() is not None:
                 return True
     return False
 
@@ -204,11 +209,10 @@ def record(title: str, result: Result, *rules: tuple[Any, ...]) -> Result:
         return result
     edges, kept, holds_tensors = [], [], False
     for source, gradient, *saved in rules:
-        edge = _edge_of(source)
-        if edge is not None:
-            if saved:
-                saved = save(saved, (result,))
-                holds_tensors = holds_tensors or Saved in map(type, saved)
+        if getattr(source, "_tracked", False) and (edge := source._edge()) is not None:
+            for number, item in enumerate(saved):
+                if isinstance(item, Array):
+                    saved[number], holds_tensors = Saved(item, (result,)), True  # type: ignore[arg-type]
             edges.append(edge)
             kept.append((gradient, saved))
     if edges:
@@ -234,7 +238,7 @@ def record_joint(
         return None
     layouts = tuple(result._layout if isinstance(result, Array) else None for result in results)
     node = _JointNode(title, [_edge_of(value) for value in inputs], layouts)
-    node.backward, node.saved = backward, save(saved, results)
+    node.backward, node.saved = backward, _save(saved, results)
     for slot, layout in enumerate(layouts):
         if layout is not None and layout.dtype.is_floating_point:
             results[slot]._set_history((node, slot))

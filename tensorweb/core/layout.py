@@ -97,6 +97,8 @@ class Layout:
 
     def packed(self, dtype: DType | None = None, device: Device | None = None) -> Layout:
         """The layout of a copy: no gaps or repeats, and the axes in the same order in memory."""
+        if dtype is None and device is None and self.is_dense:
+            return self
         strides = self.strides if self.is_dense else dense_strides(self.shape, self.order)
         return layout_of(device or self.device, dtype or self.dtype, self.shape, strides)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from operator import index
@@ -57,7 +58,11 @@ def wrap_axes(axes: int | Iterable[int] | None, rank: int) -> Shape:
         return tuple(range(rank))
     if type(axes) is int and -rank <= axes < rank:
         return (axes % rank,)
-    listed = axes if isinstance(axes, Iterable) else (axes,)
+    return _wrapped(rank, *map(index, axes if isinstance(axes, (tuple, Iterable)) else (axes,)))
+
+
+@lru_cache(maxsize=1024)
+def _wrapped(rank: int, *listed: int) -> Shape:
     wrapped = sorted(wrap_axis(axis, rank) for axis in listed)
     for axis, following in pairwise(wrapped):
         if axis == following:

@@ -60,14 +60,14 @@ def _factor(alpha: Any, *operands: Operand) -> Any:
 @publish(in_place=True)
 def add(input: Operand, other: Operand, *, alpha: Number = 1, into: Tensor | None = None) -> Tensor:
     if alpha == 1:
-        return _add(input, other, into=into)
+        return _add.compute(input, other, into=into)
     return _add_scaled(input, other, _factor(alpha, input, other), into=into)
 
 
 @publish("subtract", in_place=True)
 def sub(input: Operand, other: Operand, *, alpha: Number = 1, into: Tensor | None = None) -> Tensor:
     if alpha == 1:
-        return _sub(input, other, into=into)
+        return _sub.compute(input, other, into=into)
     return _sub_scaled(input, other, _factor(alpha, input, other), into=into)
 
 

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.autograd.tape import needs_grad, record, unchanged
 from tensorweb.backends import dispatch
 from tensorweb.backends.cpu.storage import viewer
 from tensorweb.backends.interface import backend_of
-from tensorweb.backends.kernels import Map, copy_kernel
+from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, dense_strides
 from tensorweb.formula.expression import bitcast, operand
-from tensorweb.ops.launch import complex_module, compute, through_host
+from tensorweb.ops.launch import Producer, complex_module, compute, copier, through_host
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new, wrap
 
@@ -56,20 +57,31 @@ channels_last = MemoryFormat("channels_last", 4)
 channels_last_3d = MemoryFormat("channels_last_3d", 5)
 
 
-def _copy(title: str, source: Tensor, layout: Layout) -> Tensor:
-    """A copy with a dense layout of the same shape, on any device."""
-    if layout.device is source._layout.device:
-        result = compute(copy_kernel(source._layout.dtype, layout.dtype), layout, (source,))
-    elif not layout.size:
-        result = new(layout)
-    else:
-        result = wrap(dispatch.transfer(source, layout), layout)
-    return record(title, result, (source, lambda grad: grad))
+@lru_cache(maxsize=4096)
+def layout_like(
+    source: Layout, form: MemoryFormat, dtype: DType | None, device: Device | None
+) -> Layout:
+    """The dense layout of a copy, which keeps whatever is None."""
+    return form.applied_to(source).packed(dtype, device)
+
+
+@lru_cache(maxsize=4096)
+def _copier(
+    source: Layout, form: MemoryFormat, dtype: DType | None, device: Device | None
+) -> Producer:
+    """What makes a dense copy, on any device."""
+    target = layout_like(source, form, dtype, device)
+    if target.device is source.device:
+        return copier(source, target)
+    if not target.size:
+        return lambda tensor: new(target)
+    return lambda tensor: wrap(dispatch.transfer(tensor, target), target)
 
 
 @publish()
 def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
-    return _copy("CloneBackward0", input, memory_format.applied_to(input._layout))
+    result = _copier(input._layout, memory_format, None, None)(input)
+    return record("CloneBackward0", result, (input, unchanged)) if input._tracked else result
 
 
 @attach
@@ -121,7 +133,8 @@ def to(
         and (memory_format is preserve_format or is_contiguous(self, memory_format))
     ):
         return self
-    return _copy("ToCopyBackward0", self, memory_format.applied_to(layout).packed(dtype, device))
+    result = _copier(layout, memory_format, dtype, device)(self)
+    return record("ToCopyBackward0", result, (self, unchanged)) if self._tracked else result
 
 
 def reinterpreted(source: Tensor, dtype: DType) -> Tensor:

@@ -15,7 +15,7 @@ from tensorweb.core.devices import CPU, Device, DeviceLike
 from tensorweb.core.dtypes import DType, Number, as_dtype
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import integers
-from tensorweb.ops.conversion import MemoryFormat, preserve_format
+from tensorweb.ops.conversion import MemoryFormat, layout_like, preserve_format
 from tensorweb.ops.launch import complex_module, from_host, seen_as
 from tensorweb.ops.pointwise import result_type
 from tensorweb.ops.registry import publish
@@ -65,9 +65,9 @@ def create_like(
     pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
-    wanted = memory_format.applied_to(input._layout)
-    result = make(wanted.packed(as_dtype(dtype), None if device is None else Device(device)))
-    return _finish(result, layout, requires_grad)
+    place = None if device is None else Device(device)
+    target = layout_like(input._layout, memory_format, as_dtype(dtype), place)
+    return _finish(make(target), layout, requires_grad)
 
 
 def _inherit(tensor: Tensor, options: dict[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def unary(
     pointwise = _pointwise(names, formula, rule, reuses_result)
 
     def definition(input: Tensor, *, into: Tensor | None = None) -> Tensor:
-        return pointwise(input, into=into)
+        return pointwise.compute(input, into=into)
 
     return _declare(definition, names, **forms)
 
@@ -74,7 +74,7 @@ def binary(
         pointwise.attach_operators(operator)
 
     def definition(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor:
-        return pointwise(input, other, into=into)
+        return pointwise.compute(input, other, into=into)
 
     return _declare(definition, names, **forms)
 

@@ -18,6 +18,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, broadcast_shapes
 from tensorweb.ops.creation import tensor
+from tensorweb.ops.launch import seen_as
 from tensorweb.ops.masking import nonzero
 from tensorweb.ops.parts import at_index, wrap_index
 from tensorweb.ops.places import Places, put_at, take_at
@@ -119,6 +120,10 @@ def _is_plain_index(item: Any) -> bool:
     return type(item) is Tensor and item._layout.dtype is dtypes.int64 and item._layout.rank > 0
 
 
+def _is_whole(item: Any) -> bool:
+    return type(item) is slice and item.start is item.stop is item.step is None
+
+
 def _span(item: Any) -> int:
     """How many axes of the indexed tensor an item of a key covers."""
     if isinstance(item, Tensor):
@@ -128,13 +133,16 @@ def _span(item: Any) -> int:
 
 def _split_key(source: Tensor, key: Key) -> tuple[Tensor, Picks]:
     """The view that the basic items of a key select, and what the others pick from it."""
-    if 0 < len(key) <= source._layout.rank and all(map(_is_plain_index, key)):
-        return source, dict(enumerate(key))
+    if len(key) <= source._layout.rank:
+        # The usual keys are index tensors alone, or with whole axes between them.
+        picks = {axis: item for axis, item in enumerate(key) if _is_plain_index(item)}
+        if picks and len(picks) + sum(map(_is_whole, key)) == len(key):
+            return source, picks
     items = [_as_index(item, source) for item in key]
     spare = max(source.ndim - sum(map(_span, items)), 0)
     basic: list[Any] = []
     covered: list[Any]
-    picks: Picks = {}
+    picks = {}
     axis = 0
     for item in items:
         if isinstance(item, Tensor):
@@ -177,6 +185,11 @@ def _arranged(sizes: Shape, axes: Shape, *shapes: Shape) -> tuple[Places, Shape]
     return places, (1,) * (len(others) - start)
 
 
+@lru_cache(maxsize=1024)
+def _followed_by(index: Layout, ones: Shape) -> Layout:
+    return index.restrided(index.shape + ones, index.strides + ones)
+
+
 def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
     indices: Picks = {}
     for axis, pick in picks.items():
@@ -186,7 +199,9 @@ def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
             indices[axis] = pick
     shapes = [index._layout.shape for index in indices.values()]
     places, after = _arranged(view._layout.shape, tuple(indices), *shapes)
-    return places, [i.view(i._layout.shape + after) if after else i for i in indices.values()]
+    if not after:
+        return places, list(indices.values())
+    return places, [seen_as(i, _followed_by(i._layout, after)) for i in indices.values()]
 
 
 @attach

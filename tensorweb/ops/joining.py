@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from tensorweb.autograd.tape import record, record_joint
+from tensorweb.autograd.tape import needs_grad, record, record_joint
 from tensorweb.backends import dispatch
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import copy_kernel
@@ -16,7 +16,7 @@ from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
 from tensorweb.ops.axes import atleast_1d, atleast_2d, atleast_3d, meshgrid
 from tensorweb.ops.conversion import channels_last, channels_last_3d, contiguous_format
-from tensorweb.ops.launch import compute, seen_as, together
+from tensorweb.ops.launch import Producer, copier, seen_as, together
 from tensorweb.ops.parts import in_range, narrow, select
 from tensorweb.ops.registry import attach, publish
 from tensorweb.ops.views import reshape, unsqueezed
@@ -81,6 +81,8 @@ def _join(title: str, tensors: Sequence[Tensor], dim: int, new_axis: bool = Fals
     for number, plan, start in copies:
         target = seen_as(result, plan.outputs[0], start * whole.strides[axis])
         dispatch.launch(plan, target, pieces[number])
+    if not needs_grad(*pieces):
+        return result
 
     def backward(grads: list[Tensor], needed: list[bool]) -> list[Tensor | None]:
         parts: list[Tensor | None] = [None] * len(needed)
@@ -141,16 +143,22 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors), -1).flatten(0, -2)
 
 
-@publish()
-def flip(input: Tensor, *axes: Any, dims: Sequence[int] | None = None) -> Tensor:
-    layout, listed = input._layout, integers(axes if dims is None else [dims])
+@lru_cache(maxsize=1024)
+def _plan_flip(layout: Layout, dims: Shape) -> tuple[Producer, Layout, int]:
+    """What copies the view that runs backwards, and that view's layout and shift."""
     strides, shift = list(layout.strides), 0
-    for axis in wrap_axes(listed, layout.rank) if listed and layout.size else ():
+    for axis in wrap_axes(dims, layout.rank) if dims and layout.size else ():
         shift += strides[axis] * (layout.shape[axis] - 1)
         strides[axis] *= -1
-    backwards = seen_as(input, layout.restrided(layout.shape, strides), shift)
-    result = compute(copy_kernel(layout.dtype, layout.dtype), layout.packed(), (backwards,))
-    return record("FlipBackward0", result, (input, flip, listed))
+    backwards = layout.restrided(layout.shape, strides)
+    return copier(backwards, layout.packed()), backwards, shift
+
+
+@publish()
+def flip(input: Tensor, *axes: Any, dims: Sequence[int] | None = None) -> Tensor:
+    listed = integers(axes if dims is None else [dims])
+    copy, backwards, shift = _plan_flip(input._layout, listed)
+    return record("FlipBackward0", copy(seen_as(input, backwards, shift)), (input, flip, listed))
 
 
 @publish()

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from tensorweb.backends import dispatch
-from tensorweb.backends.kernels import Kernel
+from tensorweb.backends.dispatch import watch
+from tensorweb.backends.interface import Plan
+from tensorweb.backends.kernels import Kernel, copy_kernel
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WASM, WEBGL, Device
 from tensorweb.core.dtypes import Number
 from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.storage import Array
 from tensorweb.tensor import Tensor, new, wrap
+
+Producer = Callable[..., Tensor]
+
+_blank = object.__new__
 
 
 def common_device(*layouts: Layout) -> Device:
@@ -54,24 +61,58 @@ def seen_as(array: Array, layout: Layout, shift: int = 0) -> Tensor:
     return wrap(array._storage, layout, array._offset + shift)
 
 
-def compute(
-    kernel: Kernel, layout: Layout, inputs: Sequence[Array], scalars: Sequence[Number] = ()
-) -> Tensor:
-    """The result of a kernel from one of the five families."""
-    result = new(layout)
-    dispatch.run(kernel, (result,), inputs, scalars)
-    return result
+def producer(plan: Plan | None, layout: Layout | None = None) -> Producer:
+    """What runs a plan on `(*inputs, *scalars)` into a new tensor, with the least Python there is.
+
+    Operations cache one for each combination of layouts. The result has the planned layout, unless
+    another view of the same memory is given.
+    """
+    assert plan is not None
+    layout = layout or plan.outputs[0]
+    allocate, launch = dispatch.allocator_for(layout), plan.launch
+
+    def produce(*operands: Any) -> Tensor:
+        if watch.current is not None:
+            result = new(layout)
+            dispatch.launch(plan, result, *operands)
+            return result
+        result = _blank(Tensor)
+        result._storage = allocate()
+        result._layout = layout
+        result._offset = 0
+        launch(result, *operands)
+        return result
+
+    return produce
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _producer_for(kernel: Kernel, output: Layout, *inputs: Layout) -> Producer | None:
+    """The producer of a kernel's result, or None if the device declines a tuned kernel."""
+    plan = dispatch.plan_for(kernel, (output,), inputs)
+    return plan and producer(plan)
+
+
+def copier(source: Layout, target: Layout) -> Producer:
+    """The producer of a copy on the same device."""
+    kernel = copy_kernel(source.dtype, target.dtype)
+    return producer(dispatch.plan_for(kernel, (target,), (source,)))
 
 
 def compute_tuned(
     kernel: Kernel, layout: Layout, inputs: Sequence[Array], scalars: Sequence[Number] = ()
 ) -> Tensor | None:
     """The result of a tuned kernel, or None if the device declines it."""
-    plan = dispatch.plan_for(kernel, (layout,), tuple([array._layout for array in inputs]))
-    if plan is None:
-        return None
-    result = new(layout)
-    dispatch.launch(plan, result, *inputs, *scalars)
+    produce = _producer_for(kernel, layout, *[array._layout for array in inputs])
+    return None if produce is None else produce(*inputs, *scalars)
+
+
+def compute(
+    kernel: Kernel, layout: Layout, inputs: Sequence[Array], scalars: Sequence[Number] = ()
+) -> Tensor:
+    """The result of a kernel from one of the five families."""
+    result = compute_tuned(kernel, layout, inputs, scalars)
+    assert result is not None
     return result
 
 

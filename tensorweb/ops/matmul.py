@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.autograd.tape import needs_grad, record, unchanged
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Matmul, plain_tail
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import broadcast_shapes
 from tensorweb.formula.expression import cast, operand, widen
-from tensorweb.ops.launch import together
+from tensorweb.ops.launch import Producer, producer, together
 from tensorweb.ops.registry import attach, publish
-from tensorweb.tensor import Tensor, new
+from tensorweb.tensor import Tensor
 
 
 @lru_cache(maxsize=4096)
-def _plan(a: Layout, b: Layout, bias: Layout | None) -> Plan:
+def _plan(a: Layout, b: Layout, bias: Layout | None) -> Producer:
     dtype = a.dtype
     for other in (b, bias or b):
         if other.dtype is not dtype:
@@ -39,9 +38,7 @@ def _plan(a: Layout, b: Layout, bias: Layout | None) -> Plan:
     if bias is not None:
         inputs.append(bias.broadcast(result.shape))
         tail = cast(operand(0, dtype.compute) + widen(operand(1, dtype)), dtype)
-    plan = dispatch.plan_for(Matmul(tail), (result,), tuple(inputs))
-    assert plan is not None
-    return plan
+    return producer(dispatch.plan_for(Matmul(tail), (result,), tuple(inputs)))
 
 
 def _is_transposed(layout: Layout) -> bool:
@@ -55,9 +52,10 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if left.rank > 2 and right.rank == 2 and (bias is None or bias.ndim < 2):
         # One tall product is quicker than a batch, and so is its gradient, which needs no sum.
         return product(a.flatten(0, -2), b, bias).view(*left.shape[:-1], right.shape[1])
-    plan = _plan(left, right, None if bias is None else bias._layout)
-    result = new(plan.outputs[0])
-    dispatch.launch(plan, result, a, b, *(() if bias is None else (bias,)))
+    if bias is None:
+        result = _plan(left, right, None)(a, b)
+    else:
+        result = _plan(left, right, bias._layout)(a, b, bias)
     if not needs_grad(a, b, bias):
         return result
 
@@ -74,16 +72,18 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         "AddmmBackward0"
         if bias is not None
         else "BmmBackward0"
-        if result.ndim > 2
+        if result._layout.rank > 2
         else "MmBackward0"
     )
-    rules = (a, left_gradient, b), (b, right_gradient, a), (bias, lambda grad: grad)
+    rules = (a, left_gradient, b), (b, right_gradient, a), (bias, unchanged)
     return record(title, result, *rules)
 
 
 @publish()
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product. Batches broadcast, and a vector counts as one row or one column."""
+    if input._layout.rank > 1 < other._layout.rank:
+        return product(input, other)
     if not input.ndim or not other.ndim:
         raise RuntimeError(
             "both arguments to matmul need to be at least 1D, "
@@ -91,9 +91,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         )
     if other.ndim == 1:
         return matmul(input, other.unsqueeze(1)).squeeze(-1)
-    if input.ndim == 1:
-        return product(input.unsqueeze(0), other).squeeze(-2)
-    return product(input, other)
+    return product(input.unsqueeze(0), other).squeeze(-2)
 
 
 @attach

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tensorweb.autograd.tape import record
+from tensorweb.backends import dispatch
+from tensorweb.backends.interface import Plan
+from tensorweb.backends.kernels import copy_kernel
 from tensorweb.core.dtypes import Number
-from tensorweb.core.shapes import integers
+from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import Shape, integers
 from tensorweb.ops.joining import cat, flip
+from tensorweb.ops.launch import seen_as
 from tensorweb.ops.parts import narrow
 from tensorweb.ops.registry import publish
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor
 
 # For each padded axis: its number, and the widths before and after. A negative width crops.
-Borders = list[tuple[int, int, int]]
+Borders = tuple[tuple[int, int, int], ...]
 
 
-def _borders(input: Tensor, pad: Sequence[int]) -> Borders:
-    widths = integers([pad])
-    if len(widths) % 2 or len(widths) > 2 * input.ndim:
+@lru_cache(maxsize=1024)
+def _borders(rank: int, widths: Shape) -> Borders:
+    if len(widths) % 2 or len(widths) > 2 * rank:
         raise RuntimeError(
             "Padding length must be divisible by 2 and at most two times the input dimension, but "
-            f"got padding length {len(widths)} and input of dimension {input.ndim}"
+            f"got padding length {len(widths)} and input of dimension {rank}"
         )
-    return list(zip(reversed(range(input.ndim)), widths[::2], widths[1::2]))
+    return tuple(zip(reversed(range(rank)), widths[::2], widths[1::2]))
 
 
 def _inside(tensor: Tensor, borders: Borders, sign: int) -> Tensor:
@@ -36,15 +42,27 @@ def _inside(tensor: Tensor, borders: Borders, sign: int) -> Tensor:
     return tensor
 
 
+@lru_cache(maxsize=1024)
+def _plan_border(kept: Layout, borders: Borders) -> tuple[Layout, Plan, int]:
+    """The padded layout, the plan that copies into the middle of it, and where that starts."""
+    shape = list(kept.shape)
+    for axis, before, after in borders:
+        shape[axis] += max(before, 0) + max(after, 0)
+    whole = kept.restrided(shape)
+    middle = whole.restrided(kept.shape, whole.strides)
+    plan = dispatch.plan_for(copy_kernel(kept.dtype, kept.dtype), (middle,), (kept,))
+    assert plan is not None
+    return whole, plan, sum(max(before, 0) * whole.strides[axis] for axis, before, _ in borders)
+
+
 @publish(method=False)
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
-    borders = _borders(input, pad)
-    shape = list(input.shape)
-    for axis, before, after in borders:
-        shape[axis] += before + after
-    kept = _inside(input, borders, -1)
-    result = filled(input._layout.restrided(shape), value)
-    _inside(result, borders, 1).copy_(kept.detach())
+    widths = integers([pad])
+    borders = _borders(input._layout.rank, widths)
+    kept = _inside(input, borders, -1) if min(widths, default=0) < 0 else input
+    whole, plan, shift = _plan_border(kept._layout, borders)
+    result = filled(whole, value)
+    dispatch.launch(plan, seen_as(result, plan.outputs[0], shift), kept)
     return record("ConstantPadNdBackward0", result, (kept, _inside, borders, 1))
 
 
@@ -72,7 +90,7 @@ def _extend(input: Tensor, axis: int, before: int, after: int, mode: str) -> Ten
 
 def pad_by_copying(input: Tensor, pad: Sequence[int], mode: str) -> Tensor:
     """Pad any axes in reflect, replicate or circular mode."""
-    borders = _borders(input, pad)
+    borders = _borders(input.ndim, integers([pad]))
     if mode == "circular":
         input = _inside(input, borders, -1)  # what is cropped does not come round again
     for axis, before, after in borders:
@@ -90,7 +108,7 @@ def pad(
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
     if value:
         raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
-    padded = len(_borders(input, pad))
+    padded = len(_borders(input.ndim, integers([pad])))
     if not (1 <= padded <= 3 and input.ndim - padded in (1, 2)):
         raise NotImplementedError(
             f"Padding size {len(pad)} is not supported for {input.ndim}D input in {mode} mode: it "

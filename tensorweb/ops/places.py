@@ -16,9 +16,9 @@ from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WASM, WEBGL
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
-from tensorweb.ops.launch import common_device, move
+from tensorweb.ops.launch import Producer, common_device, move, producer
 from tensorweb.ops.writes import filled
-from tensorweb.tensor import Tensor, new
+from tensorweb.tensor import Tensor
 
 
 class Places(NamedTuple):
@@ -59,10 +59,10 @@ def _index_layouts(indices: Sequence[Layout], shape: Shape) -> tuple[Layout, ...
 
 
 @lru_cache(maxsize=4096)
-def _plan_take(source: Layout, places: Places, *indices: Layout) -> Plan | None:
+def _plan_take(source: Layout, places: Places, *indices: Layout) -> Producer:
     inputs = (_indexed_layout(source, places), *_index_layouts(indices, places.shape))
     kernel = Gather(len(indices), places.wraps)
-    return dispatch.plan_for(kernel, (source.restrided(places.shape),), inputs)
+    return producer(dispatch.plan_for(kernel, (source.restrided(places.shape),), inputs))
 
 
 @lru_cache(maxsize=4096)
@@ -96,10 +96,7 @@ def _beside(tensor: Tensor, index: Tensor) -> Tensor:
 def take_at(title: str, source: Tensor, places: Places, indices: Sequence[Tensor]) -> Tensor:
     """A new tensor with the elements of `source` at the places."""
     nearby = [_beside(source, index) for index in indices]
-    plan = _plan_take(source._layout, places, *[index._layout for index in nearby])
-    assert plan is not None
-    result = new(plan.outputs[0])
-    dispatch.launch(plan, result, source, *nearby)
+    result = _plan_take(source._layout, places, *[x._layout for x in nearby])(source, *nearby)
     if source._tracked:
         record(title, result, (source, _spread_back, places, *nearby))
     # Where the devices mix, only what was picked moves, and not all of the source.

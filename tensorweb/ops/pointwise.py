@@ -23,9 +23,9 @@ from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import broadcast_shapes, dense_strides, memory_order
 from tensorweb.formula.derivative import gradient
 from tensorweb.formula.expression import Expr, cast, leaves, operand, scalar, substitute, widen
-from tensorweb.ops.launch import common_device, complex_module, from_host, move
+from tensorweb.ops.launch import common_device, complex_module, from_host, move, producer
 from tensorweb.ops.registry import NotStridedError
-from tensorweb.tensor import Tensor, new, wrap
+from tensorweb.tensor import Tensor
 
 Operand = Tensor | Number
 
@@ -84,10 +84,9 @@ class _Typed:
 
     def apply(self, *operands: Any) -> Tensor:
         """Compute on `(*tensors, *scalars)`."""
-        layouts = [tensor._layout for tensor in operands[: self.tensors]]
-        key = (self, *layouts)
-        call = _calls.get(key) or _remember(key, _Call(self, layouts, None))
-        return call.run(operands)
+        key = (self, *[tensor._layout for tensor in operands[: self.tensors]])
+        call = _calls.get(key) or _remember(key, _Call(self, key[1:], None))
+        return call.run(operands) if is_grad_enabled() else call.produce(*operands)
 
 
 _typed = lru_cache(maxsize=1024)(_Typed)
@@ -96,7 +95,7 @@ _typed = lru_cache(maxsize=1024)(_Typed)
 class _Call:
     """A formula planned for certain layouts, into a new tensor or into `target`."""
 
-    __slots__ = ("allocate", "launch", "layout", "order", "plan", "typed")
+    __slots__ = ("allocate", "launch", "layout", "order", "plan", "produce", "typed")
 
     def __init__(self, typed: _Typed, layouts: Sequence[Layout], target: Layout | None) -> None:
         shape = broadcast_shapes(
@@ -113,27 +112,25 @@ class _Call:
         plan = plan_for(Map((typed.expr,)), (self.layout,), inputs)
         assert plan is not None
         self.plan: Plan = plan
+        self.produce = producer(plan)
         self.launch = plan.launch
         self.allocate = allocator_for(self.layout)
         self.order: list[int] | None = None  # puts the caller's tensors before its numbers
 
     def run(self, operands: Sequence[Any]) -> Tensor:
-        if watch.current is None:
-            result = wrap(self.allocate(), self.layout)
-            self.launch(result, *operands)
-        else:
-            result = new(self.layout)
-            launch(self.plan, result, *operands)
+        result = self.produce(*operands)
         if is_grad_enabled():
             self._record(result, operands)
         return result
 
     def run_into(self, target: Tensor, operands: Sequence[Any]) -> Tensor:
         count = self.typed.tensors
-        recording = needs_grad(target, *operands[:count]) and target.dtype.is_floating_point
+        recording = is_grad_enabled() and needs_grad(target, *operands[:count])
+        recording = recording and self.layout.dtype.is_floating_point
         target._check_writable(*operands)
         sources = list(operands)
-        for number, tensor in enumerate(operands[:count]):
+        for number in range(count):
+            tensor = operands[number]
             if tensor._storage is target._storage and (
                 tensor._layout is not target._layout
                 or tensor._offset != target._offset
@@ -159,13 +156,15 @@ class _Call:
         )
 
     def _record(self, result: Tensor, operands: Sequence[Any]) -> None:
-        if not self.layout.dtype.is_floating_point:
-            return
         typed = self.typed
         rules = []
         for number in range(typed.tensors):
             tensor = operands[number]
-            if tensor._tracked and tensor._edge() is not None:
+            if (
+                tensor._tracked
+                and self.layout.dtype.is_floating_point
+                and tensor._edge() is not None
+            ):
                 rule, saved = typed.rule(number, tensor._layout.dtype)
                 rules.append((tensor, rule, *[result if at < 0 else operands[at] for at in saved]))
         if rules:
@@ -223,7 +222,7 @@ class Pointwise:
         self.uncast = uncast
         self.reuses_result = reuses_result
 
-    def __call__(self, *operands: Any, into: Tensor | None = None) -> Tensor:
+    def compute(self, *operands: Any, into: Tensor | None = None) -> Tensor:
         """Compute into a new tensor, or else into `into`, which is then returned."""
         key = (self, *[x._layout if isinstance(x, Tensor) else type(x) for x in operands])
         if into is not None:
@@ -236,6 +235,8 @@ class Pointwise:
             call = _remember(key, self._plan(operands, into))
         arranged = operands if call.order is None else [operands[at] for at in call.order]
         return call.run(arranged) if into is None else call.run_into(into, arranged)
+
+    __call__ = compute  # Python calls a method more quickly than it calls an object
 
     def _adapt(self, operands: Sequence[Any], into: Tensor | None) -> Tensor | None:
         """Compute after converting and moving the operands, or give None if none needs that."""
@@ -301,10 +302,10 @@ class Pointwise:
                 tracked = left._tracked
             if call is None:
                 is_usual = isinstance(right, OPERAND_TYPES) and not isinstance(right, complex)
-                return self(left, right) if is_usual else _with_complex(name, left, right)
+                return self.compute(left, right) if is_usual else _with_complex(name, left, right)
             if tracked or watch.current is not None:
                 return call.run((left, right))
-            result = _blank(Tensor)
+            result = _blank(Tensor)  # what `produce` does, without its call: a tenth of the time
             result._storage = call.allocate()
             result._layout = call.layout
             result._offset = 0
@@ -318,11 +319,11 @@ class Pointwise:
 
         def reflected(right: Tensor, left: Any) -> Tensor:
             is_usual = isinstance(left, OPERAND_TYPES) and not isinstance(left, complex)
-            return self(left, right) if is_usual else _with_complex(name, left, right)
+            return self.compute(left, right) if is_usual else _with_complex(name, left, right)
 
         def in_place(left: Tensor, right: Any) -> Tensor:
             try:
-                return self(left, right, into=left)
+                return self.compute(left, right, into=left)
             except NotStridedError as error:
                 result = error.kind.function(f"__{name}__")(left.clone(), right)
                 return left._assign(result)

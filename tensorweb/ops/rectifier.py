@@ -19,4 +19,4 @@ _relu = Pointwise("Relu", rectified, reuses_result=True)
 
 @publish(in_place=True)
 def relu(input: Tensor, *, into: Tensor | None = None) -> Tensor:
-    return _relu(input, into=into)
+    return _relu.compute(input, into=into)

@@ -8,14 +8,14 @@ from math import prod
 from typing import Any
 
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Reduce
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.core.layout import Layout, layout_of
+from tensorweb.core.layout import layout_of
 from tensorweb.core.shapes import Shape, broadcast_shapes
 from tensorweb.formula.expression import Expr, cast, operand, scalar, widen
-from tensorweb.tensor import Tensor, new
+from tensorweb.ops.launch import Producer, producer
+from tensorweb.tensor import Tensor
 
 Dims = int | Sequence[int] | None
 
@@ -50,16 +50,13 @@ class Reducer:
         self, inputs: Sequence[Tensor], axes: Shape, keepdim: bool, dtype: DType, *extras: Any
     ) -> Tensor:
         layouts = [x._layout if isinstance(x, Tensor) else None for x in (*inputs, *extras)]
-        plan, layout = _plan(self, axes, keepdim, dtype, len(inputs), *layouts)
-        result = new(layout)
-        dispatch.launch(plan, result, *inputs, *extras)
-        return result
+        return _plan(self, axes, keepdim, dtype, len(inputs), *layouts)(*inputs, *extras)
 
 
 @lru_cache(maxsize=4096)
 def _plan(
     reducer: Reducer, axes: Shape, keepdim: bool, dtype: DType, arity: int, *layouts: Any
-) -> tuple[Plan, Layout]:
+) -> Producer:
     shape = broadcast_shapes(*[layout.shape for layout in layouts[:arity]])
     sources = [layout.broadcast(shape) for layout in layouts[:arity]]
     further = [layout for layout in layouts[arity:] if layout is not None]
@@ -77,9 +74,8 @@ def _plan(
     kernel = Reduce(reducer.combine, axes, arity, before, cast(after, reducer.result or dtype))
     kept = layout_of(sources[0].device, kernel.tail.dtype, kept_shape(shape, axes))
     plan = dispatch.plan_for(kernel, (kept,), (*sources, *further))
-    assert plan is not None
     left = [size for axis, size in enumerate(shape) if axis not in axes]
-    return plan, kept if keepdim else kept.restrided(left)
+    return producer(plan, kept if keepdim else kept.restrided(left))
 
 
 def kept_shape(shape: Shape, axes: Shape) -> Shape:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from tensorweb.autograd.tape import record
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
+from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, integers, wrap_axes
 from tensorweb.formula.expression import Expr, ne, where
 from tensorweb.formula.floats import isnan
@@ -18,9 +20,9 @@ from tensorweb.ops.reducer import (
     accumulated,
     check_floating,
     count_along,
-    kept_shape,
 )
 from tensorweb.ops.registry import attach, publish
+from tensorweb.ops.views import make_view
 from tensorweb.tensor import Tensor
 
 _sum = Reducer("sum")
@@ -28,28 +30,47 @@ _mean = Reducer("sum", after=lambda total, count: total / count)
 _inner = Reducer("sum", lambda a, b: a * b)
 
 
+@lru_cache(maxsize=4096)
+def _repeated(totals: Layout, shape: Shape, axes: Shape) -> Layout:
+    if totals.rank == len(shape):
+        return totals.broadcast(shape)
+    steps = iter(totals.strides)
+    return totals.restrided(shape, [0 if a in axes else next(steps) for a in range(len(shape))])
+
+
+def _spread(grad: Tensor, shape: Shape, axes: Shape) -> Tensor:
+    """The view of a sum's gradient that repeats it along the summed axes."""
+    layout = grad._layout
+    repeated = _repeated(layout, shape, axes)
+    return make_view("ExpandBackward0", grad, repeated, 0, sum, axes, layout.rank == len(shape))
+
+
 @publish()
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    shape = input._layout.shape
-    axes = wrap_axes(dim, len(shape))
-    return record(
-        "SumBackward0" if dim is None else "SumBackward1",
-        _sum((input,), axes, keepdim, accumulated(input, dtype)),
-        (input, lambda grad: grad.reshape(kept_shape(shape, axes)).expand(shape)),
-    )
+    layout = input._layout
+    axes = wrap_axes(dim, layout.rank)
+    total = _sum((input,), axes, keepdim, accumulated(input, dtype))
+    title = "SumBackward0" if dim is None else "SumBackward1"
+    return record(title, total, (input, _spread, layout.shape, axes)) if input._tracked else total
+
+
+@lru_cache(maxsize=4096)
+def _broadcast_axes(own: Shape, shape: Shape) -> Shape:
+    padded = (1,) * (len(own) - len(shape)) + shape
+    if len(padded) != len(own) or [a for a, b in zip(padded, own, strict=True) if a not in (1, b)]:
+        raise RuntimeError(f"size {list(shape)} is not expandable to size {list(own)}.")
+    return tuple(axis for axis, length in enumerate(own) if padded[axis] != length)
 
 
 @attach
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Undo the broadcasting of a tensor of shape `size`."""
-    shape, own = integers(size), self._layout.shape
-    padded = (1,) * (len(own) - len(shape)) + shape
-    if len(padded) != len(own) or [a for a, b in zip(padded, own, strict=True) if a not in (1, b)]:
-        raise RuntimeError(f"size {list(shape)} is not expandable to size {list(own)}.")
-    axes = [axis for axis, length in enumerate(own) if padded[axis] != length]
-    return (sum(self, axes) if axes or not shape else self).reshape(shape)
+    shape = integers(size)
+    axes = _broadcast_axes(self._layout.shape, shape)
+    total = sum(self, axes) if axes or not shape else self
+    return total if total._layout.shape == shape else total.reshape(shape)
 
 
 def sum_of_products(first: Tensor, second: Tensor, axes: Shape) -> Tensor:
@@ -68,7 +89,7 @@ def mean(
     return record(
         "MeanBackward0" if dim is None else "MeanBackward1",
         _mean((input,), axes, keepdim, check_floating("mean", dtype or input.dtype), count),
-        (input, lambda grad: (grad / count).reshape(kept_shape(shape, axes)).expand(shape)),
+        (input, lambda grad: _spread(grad / count, shape, axes)),
     )
 
 
@@ -106,8 +127,9 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 def _truth(reducer: Reducer, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = () if isinstance(dim, (tuple, list)) and not dim else wrap_axes(dim, input.ndim)
-    result = reducer((input,), axes, keepdim, input.dtype)
-    return result.to(dtypes.uint8) if input.dtype is dtypes.uint8 else result
+    dtype = input._layout.dtype
+    result = reducer((input,), axes, keepdim, dtype)
+    return result.to(dtypes.uint8) if dtype is dtypes.uint8 else result
 
 
 @publish()

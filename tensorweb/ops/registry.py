@@ -113,7 +113,7 @@ def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
             if "dtype" in options:
                 options["dtype"] = as_dtype(options["dtype"])
         try:
-            result = definition(*args, **options)
+            result = definition(*args, **options) if options else definition(*args)
         except NotStridedError as error:
             result = error.kind.function(definition.__name__)(*args, **options)
         if out is None:

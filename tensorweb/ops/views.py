@@ -49,7 +49,7 @@ def make_view(
         view._unlinked_base = base._unlinked_base or ref(base)
         return view
     view._become_view_of(source)
-    if source._tracked and source._edge() is not None:
+    if source._tracked:
         record(title, view, (source, gradient, *saved))
     return view
 
@@ -229,14 +229,14 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 
 @publish()
 def t(input: Tensor) -> Tensor:
-    if input.ndim > 2:
+    if input._layout.rank > 2:
         raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
     return make_view("TBackward0", input, _transposed(input._layout, 0, -1), 0, t)
 
 
 @attach_property
 def T(self: Tensor) -> Tensor:
-    return permute(self, tuple(reversed(range(self.ndim))))
+    return permute(self, *range(self._layout.rank - 1, -1, -1))
 
 
 @attach_property

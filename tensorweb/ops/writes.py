@@ -6,7 +6,7 @@ recorded, `_adopt`.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from math import inf
 from typing import Any
 
@@ -19,7 +19,7 @@ from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core.dtypes import BOOLEAN, DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import cast, scalar
-from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.launch import Producer, producer, seen_as
 from tensorweb.ops.pointwise import check_castable
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new
@@ -152,9 +152,18 @@ def _greatest(dtype: DType) -> float:
     return float(np.finfo(dtype.numpy).max)
 
 
+@lru_cache(maxsize=4096)
+def _filler(layout: Layout) -> Producer:
+    return producer(dispatch.plan_for(_fill_kernel(layout.dtype), (layout,), ()))
+
+
 def filled(layout: Layout, value: Number) -> Tensor:
     """A new tensor that holds one value."""
-    return compute(_fill_kernel(layout.dtype), layout, (), (storable(value, layout.dtype),))
+    is_plain = type(value) is int and 0 <= value <= 1  # which every dtype holds
+    return _filler(layout)(value if is_plain else storable(value, layout.dtype))
+
+
+Tensor._filled = staticmethod(filled)  # type: ignore[attr-defined]  # for autograd
 
 
 @publish()

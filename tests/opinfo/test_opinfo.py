@@ -61,6 +61,8 @@ def allow_for_rounding(case, actual, expected, tolerance):
     arrays = [make.array for make in case.inputs]
     wide = [Values(x.astype(WIDER.get(x.dtype.name, x.dtype))) for x in arrays]
     wide_case = Case(case.name, case.function, *wide, order=case.order)
+    if {x.dtype.name for x in arrays_in(expected).values() if x.dtype.kind == "f"} == {"float16"}:
+        wide_case.upstream_dtype = "float16"  # so that both solve the same problem
     exact = arrays_in(outcome(wide_case, torch, "cpu"))
     expected, ours, worst = deepcopy(expected), arrays_in(actual), 0
     for label, theirs in arrays_in(expected).items():
