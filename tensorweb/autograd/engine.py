@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
@@ -96,7 +97,7 @@ def _seeds(outputs: Tensors, grads: Tensors) -> list[tuple[Edge, Tensor]]:
             if output._layout.size != 1:
                 raise RuntimeError("grad can be implicitly created only for scalar outputs")
             seed = output._filled(output._layout.packed(), 1)
-        elif seed.shape != output.shape:
+        elif seed._layout.shape != output._layout.shape:
             raise RuntimeError(
                 f"Mismatch in shape: grad_output[{number}] has a shape of {seed.shape} "
                 f"and output[{number}] has a shape of {output.shape}."
@@ -126,9 +127,11 @@ def reaches_beyond(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> bool:
 def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
     """The nodes under the roots that must run for a gradient to reach a wanted edge."""
     useful: set[Node] = set()
-    for node in sorted(_nodes_under(roots), key=lambda node: node.sequence):
-        if any(e in wanted or (type(e) is tuple and e[0] in useful) for e in node.edges):
-            useful.add(node)
+    for node in sorted(_nodes_under(roots), key=attrgetter("sequence")):
+        for edge in node.edges:
+            if edge in wanted or (type(edge) is tuple and edge[0] in useful):
+                useful.add(node)
+                break
     return useful
 
 

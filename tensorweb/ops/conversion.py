@@ -13,7 +13,7 @@ from tensorweb.autograd.tape import needs_grad, record, unchanged
 from tensorweb.backends import dispatch
 from tensorweb.backends.cpu.storage import viewer
 from tensorweb.backends.interface import backend_of
-from tensorweb.backends.kernels import Map
+from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.dtypes import DType, Number

@@ -190,6 +190,13 @@ def _followed_by(index: Layout, ones: Shape) -> Layout:
     return index.restrided(index.shape + ones, index.strides + ones)
 
 
+@lru_cache(maxsize=1024)
+def _rows(sizes: Shape, index: Layout) -> tuple[Places, Layout]:
+    """The places of the commonest key, one index tensor, and the layout to see that tensor in."""
+    places, after = _arranged(sizes, (0,), index.shape)
+    return places, _followed_by(index, after)
+
+
 def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
     indices: Picks = {}
     for axis, pick in picks.items():
@@ -208,6 +215,9 @@ def _places(view: Tensor, picks: Picks) -> tuple[Places, list[Tensor]]:
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     if type(key) is int and self._layout.rank:
         return select_part("SelectBackward0", self, at_index, 0, key)
+    if _is_plain_index(key) and self._layout.rank:
+        places, index = _rows(self._layout.shape, key._layout)
+        return take_at("IndexBackward0", self, places, (seen_as(key, index),))
     key = (key,) if type(key) is slice else _as_key(key)
     if _BASIC.issuperset(map(type, key)):
         return _view(self, key)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tensorweb.autograd.tape import Partial, needs_grad, record
+from tensorweb.autograd.tape import Partial, needs_grad, record, unchanged
 from tensorweb.backends import dispatch
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Gather, Scatter
@@ -137,7 +137,7 @@ def put_at(
     if not needs_grad(target, values):
         return target
     assert combine in ("set", "sum")
-    kept = (_cleared, places, *nearby) if combine == "set" else (lambda grad: grad,)
+    kept = (_cleared, places, *nearby) if combine == "set" else (unchanged,)
     rules = (target, *kept), (values, _picked, places, *nearby)
     return target._adopt(record(title, target.detach(), *rules))
 

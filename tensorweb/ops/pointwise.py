@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.autograd.mode import is_grad_enabled
-from tensorweb.autograd.tape import needs_grad, record
+from tensorweb.autograd.tape import needs_grad, record, unchanged
 from tensorweb.backends.dispatch import allocator_for, launch, plan_for, watch
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Map
@@ -73,7 +73,7 @@ class _Typed:
             unrounded = self.expr.args[0] if self.expr.op == "cast" else self.expr
             expr = substitute(expr, {unrounded: cast(result, unrounded.dtype)})
         if expr is grad:
-            return lambda grad: grad, []
+            return unchanged, []
         tensors = [grad, *(read for read in leaves("operand", expr) if read is not grad)]
         scalars = leaves("scalar", expr)
         renumbered = {old: operand(new, old.dtype) for new, old in enumerate(tensors)}

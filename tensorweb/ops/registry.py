@@ -109,7 +109,8 @@ def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
         out = None
         if options:
             out = options.pop("out", None)
-            options = {renames.get(name, name): value for name, value in options.items()}
+            if renames:
+                options = {renames.get(name, name): value for name, value in options.items()}
             if "dtype" in options:
                 options["dtype"] = as_dtype(options["dtype"])
         try:

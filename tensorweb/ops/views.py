@@ -10,7 +10,7 @@ from typing import Any
 from weakref import ref
 
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
-from tensorweb.autograd.tape import Partial, record
+from tensorweb.autograd.tape import Partial, record, unchanged
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
@@ -253,4 +253,4 @@ def _expanded(layout: Layout, sizes: Shape) -> Layout:
 @attach
 def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     layout = _expanded(self._layout, integers(sizes if size is None else [size]))
-    return make_view("ExpandBackward0", self, layout, 0, lambda grad: grad)
+    return make_view("ExpandBackward0", self, layout, 0, unchanged)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.autograd.mode import is_grad_enabled
-from tensorweb.autograd.tape import is_unshared, needs_grad, record, record_joint
+from tensorweb.autograd.tape import is_unshared, needs_grad, record, record_joint, unchanged
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core.dtypes import BOOLEAN, DType, Number
@@ -121,7 +121,7 @@ def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     dispatch.run(copy_kernel(source._layout.dtype, layout.dtype), (self,), (source,))
     self._count_write()
     if needs_grad(self, src):
-        self._adopt(record("CopyBackwards", self.detach(), (src, lambda grad: grad)))
+        self._adopt(record("CopyBackwards", self.detach(), (src, unchanged)))
     return self
 
 
