@@ -111,6 +111,7 @@ globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES
 globals().update(_FUNCTIONS)
 globals().update(ops.classes.TYPED_CLASSES)
 newaxis = None
+tensor: _Any  # the function, which type checkers would otherwise take for the submodule
 
 
 def __getattr__(name: str) -> _Any:
