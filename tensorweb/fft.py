@@ -14,6 +14,7 @@ import numpy as np
 from tensorweb.autograd.tape import record
 from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
+from tensorweb.core.names import nothing_more
 from tensorweb.core.shapes import Shape, integers
 from tensorweb.ops.complex_tensor import ComplexTensor, view_as_real
 from tensorweb.ops.creation import tensor
@@ -22,6 +23,8 @@ from tensorweb.ops.padding import constant_pad_nd, pad
 from tensorweb.ops.ranges import arange
 from tensorweb.ops.registry import publish, with_options
 from tensorweb.tensor import Tensor
+
+__getattr__ = nothing_more(__name__)
 
 Dims = int | Sequence[int] | None
 

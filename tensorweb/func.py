@@ -14,8 +14,11 @@ from tensorweb.autograd import functional
 from tensorweb.autograd.engine import reaches_beyond
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
 from tensorweb.autograd.tape import needs_grad
+from tensorweb.core.names import nothing_more
 from tensorweb.ops.joining import stack
 from tensorweb.tensor import Tensor
+
+__getattr__ = nothing_more(__name__)
 
 Tree = Any
 Function = Callable[..., Any]

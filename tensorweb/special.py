@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import inf, pi, sqrt
 from typing import Any
 
+from tensorweb.core.names import nothing_more
 from tensorweb.formula import exponential, expression, special
 from tensorweb.formula.expression import Expr, eq, where
 from tensorweb.formula.floats import with_sign
@@ -13,6 +14,8 @@ from tensorweb.ops.elementwise import binary, unary
 from tensorweb.ops.pointwise import floating
 from tensorweb.ops.registry import FUNCTIONS
 from tensorweb.ops.transcendental import times_logarithm
+
+__getattr__ = nothing_more(__name__)
 
 _SAME_NAMES = (
     "digamma erf erfc erfinv exp2 expm1 log1p log_softmax logit logsumexp polygamma round sinc "

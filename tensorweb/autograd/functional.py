@@ -10,7 +10,10 @@ from typing import Any
 
 from tensorweb.autograd.engine import Tensor, Tensors, grad
 from tensorweb.autograd.mode import enable_grad
+from tensorweb.core.names import nothing_more
 from tensorweb.core.storage import Array
+
+__getattr__ = nothing_more(__name__)
 
 Function = Callable[..., Tensors]
 

@@ -6,6 +6,9 @@ from contextlib import ContextDecorator
 from typing import Any
 
 from tensorweb.core.dtypes import DType
+from tensorweb.core.names import nothing_more
+
+__getattr__ = nothing_more(__name__)
 
 
 class autocast(ContextDecorator):
@@ -25,6 +28,10 @@ class autocast(ContextDecorator):
 
     def __exit__(self, *error: object) -> None:
         return None
+
+
+def is_autocast_enabled(device_type: str | None = None) -> bool:
+    return False
 
 
 class GradScaler:

@@ -12,7 +12,10 @@ from tensorweb.backends.interface import backend_of
 from tensorweb.compat import amp as _amp
 from tensorweb.core.devices import WEBGL, Device, DeviceLike
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
+from tensorweb.core.names import nothing_more
 from tensorweb.ops.generator import manual_seed
+
+__getattr__ = nothing_more(__name__)
 
 __all__ = ["OutOfMemoryError"]
 __path__: list[str] = []  # lets `import torch.cuda.amp` look inside

@@ -66,6 +66,10 @@ int32, int64, int16, int8 = (DType(f"int{bits}") for bits in (32, 64, 16, 8))
 uint32, uint64, uint16, uint8 = (DType(f"uint{bits}") for bits in (32, 64, 16, 8))
 float32, float64, float16 = (DType(f"float{bits}") for bits in (32, 64, 16))
 
+# For indices and class labels. PyTorch often insists on int64, but in Pyodide numpy's default
+# integer is int32, and programs that make their labels with numpy must still run.
+INDICES = (int64, int32)
+
 # No device stores these: a complex tensor is a pair of real ones.
 complex64, complex128 = DType("complex64"), DType("complex128")
 COMPLEX_OF = {float32: complex64, float64: complex128}

@@ -12,6 +12,15 @@ def missing(owner: str, name: str) -> AttributeError:
     )
 
 
+def nothing_more(module: str) -> Any:
+    """The `__getattr__` of a module that has all its names from the start."""
+
+    def refuse(name: str) -> Any:
+        raise missing(f"module '{module}'", name)
+
+    return refuse
+
+
 def offer(namespace: dict[str, Any], families: dict[str, str]) -> Any:
     """List a package's names, given by the submodule that has them, and make its `__getattr__`."""
     package = namespace["__name__"]

@@ -70,4 +70,5 @@ class MobileNetV2(Module):
 
 
 def mobilenet_v2(num_classes: int = 1000) -> MobileNetV2:
+    """MobileNetV2 with random weights, under timm's parameter names."""
     return MobileNetV2(num_classes)

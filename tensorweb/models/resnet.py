@@ -79,12 +79,15 @@ class ResNet(Module):
 
 
 def resnet18(num_classes: int = 1000) -> ResNet:
+    """ResNet-18 with random weights, under timm's parameter names."""
     return ResNet(BasicBlock, (2, 2, 2, 2), num_classes)
 
 
 def resnet34(num_classes: int = 1000) -> ResNet:
+    """ResNet-34 with random weights, under timm's parameter names."""
     return ResNet(BasicBlock, (3, 4, 6, 3), num_classes)
 
 
 def resnet50(num_classes: int = 1000) -> ResNet:
+    """ResNet-50 with random weights, under timm's parameter names."""
     return ResNet(Bottleneck, (3, 4, 6, 3), num_classes)

@@ -6,6 +6,8 @@ from tensorweb.nn import modules
 __getattr__ = offer(
     globals(),
     {
+        "attention": "",
+        "common_types": "",
         "functional": "",
         "init": "",
         "modules": " ".join(modules.__all__),

@@ -6,7 +6,10 @@ from math import erf, sqrt
 from typing import Any
 
 import tensorweb as tw
+from tensorweb.core.names import nothing_more
 from tensorweb.tensor import Tensor
+
+__getattr__ = nothing_more(__name__)
 
 _GAINS = {"tanh": 5 / 3, "relu": sqrt(2), "selu": 0.75} | dict.fromkeys(
     ["linear", "sigmoid", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))], 1

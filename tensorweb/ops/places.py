@@ -53,7 +53,7 @@ def _indexed_layout(layout: Layout, places: Places) -> Layout:
 
 def _index_layouts(indices: Sequence[Layout], shape: Shape) -> tuple[Layout, ...]:
     for index in indices:
-        if index.dtype not in (dtypes.int64, dtypes.int32) and index.size:
+        if index.dtype not in dtypes.INDICES and index.size:
             raise RuntimeError(f"Expected dtype int32 or int64 for index, but got {index.dtype}")
     return tuple(index.broadcast(shape) for index in indices)
 

@@ -12,7 +12,10 @@ from math import cos, floor, inf, pi
 from typing import Any
 
 from tensorweb.backends import dispatch
+from tensorweb.core.names import nothing_more
 from tensorweb.optim.optimizer import Optimizer
+
+__getattr__ = nothing_more(__name__)
 
 PerGroup = Any  # one value for all groups, or a list with one for each
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 
@@ -79,6 +80,10 @@ def constructors(torch):
     return made, [(x.shape, x.dtype) for x in sized], checks, made[0].type(torch.LongTensor)
 
 
+def is_close(pair, torch, x):
+    return torch.testing.assert_close(*pair(x))
+
+
 CASES = [
     *[Case(f"print {name}", lambda torch, x: repr(x), values) for name, values in PRINTED.items()],
     Case(
@@ -130,4 +135,15 @@ CASES = [
             torch.blackman_window(5, False),
         ),
     ),
+    *[
+        Case(f"assert_close, {name}", partial(is_close, pair), X, order=0)
+        for name, pair in {
+            "nested": lambda x: ({"a": [x, 1]}, {"a": [x + 1e-6, 1]}),
+            "far": lambda x: (x, x + 1e-3),
+            "dtypes": lambda x: (x.round(), x.round().long()),
+            "shapes": lambda x: (x, x[None]),
+            "NaN": lambda x: (x * np.nan, x * np.nan),
+            "large integers": lambda x: (x.long() + 2**60, x.long() + 2**60 + 1),
+        }.items()
+    ],
 ]

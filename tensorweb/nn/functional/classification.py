@@ -63,7 +63,7 @@ def _of_indices(
             f"Expected a target of shape {list(shape[:axis] + shape[axis + 1 :])} to match the "
             f"input's batch_size and shape {list(shape)}, but got {list(target.shape)}"
         )
-    if target.dtype not in (dtypes.int64, dtypes.uint8):
+    if target.dtype not in (*dtypes.INDICES, dtypes.uint8):
         raise RuntimeError(f"expected a target of scalar type Long but found {target.dtype}")
     logs, target, weight = together(logs, target.to(dtypes.int64).unsqueeze(axis), weight)
     counted, target = _counted(target, ignored).to(logs.dtype), _usable(target, ignored)

@@ -108,7 +108,8 @@ def embedding_bag(
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Vectors with a 1 at each index. Without `num_classes`, the greatest index is read back."""
-    if tensor.dtype is not dtypes.int64:
+    if tensor.dtype not in dtypes.INDICES:
         raise RuntimeError("one_hot is only applicable to index tensor of type LongTensor.")
     count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
-    return tensor.new_zeros(*tensor.shape, count).scatter_(-1, tensor.unsqueeze(-1), 1)
+    zeros = tensor.new_zeros(*tensor.shape, count, dtype=dtypes.int64)
+    return zeros.scatter_(-1, tensor.unsqueeze(-1), 1)

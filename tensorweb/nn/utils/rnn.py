@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorweb.core.dtypes import int64
+from tensorweb.core.names import nothing_more
 from tensorweb.ops.creation import tensor
 from tensorweb.tensor import Tensor
+
+__getattr__ = nothing_more(__name__)
 
 
 class PackedSequence(NamedTuple):
