@@ -61,6 +61,7 @@ _LAZY: dict[str, str] = {
     "GradScaler": "compat.amp:GradScaler",
     "cuda": "compat.cuda",
     "install_as_torch": "compat.alias:install_as_torch",
+    "jit": "compat.jit",
     "compile": "nn.compiled:compile",
     "compiler": "compiler",
     "distributions": "distributions",

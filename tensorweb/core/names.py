@@ -5,11 +5,15 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+_WAYS_OUT = {
+    "bfloat16": "No device here has it: use float32, or float16 to save memory.",
+    "SparseAdam": "Gradients of embeddings are dense here: use Adam.",
+}
+
 
 def missing(owner: str, name: str) -> AttributeError:
-    return AttributeError(
-        f"{owner} has no attribute '{name}'. If PyTorch has it, tensorweb does not offer it yet."
-    )
+    advice = _WAYS_OUT.get(name, "If PyTorch has it, tensorweb does not offer it yet.")
+    return AttributeError(f"{owner} has no attribute '{name}'. {advice}")
 
 
 def nothing_more(module: str) -> Any:

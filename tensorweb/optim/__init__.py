@@ -1,8 +1,15 @@
-"""Optimisers, each of which updates a parameter in one kernel, and schedules for their rates."""
+"""Optimisers, most of which update a parameter in one kernel, and schedules for their rates."""
 
-from tensorweb.core.names import nothing_more
-from tensorweb.optim import lr_scheduler
-from tensorweb.optim.algorithms import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RMSprop
-from tensorweb.optim.optimizer import Optimizer
+from tensorweb.core.names import offer
 
-__getattr__ = nothing_more(__name__)
+__getattr__ = offer(
+    globals(),
+    {
+        "algorithms": "SGD Adadelta Adagrad Adam Adamax AdamW RMSprop",
+        "adam_variants": "NAdam RAdam",
+        "lbfgs": "LBFGS",
+        "lr_scheduler": "",
+        "optimizer": "Optimizer",
+        "swa_utils": "",
+    },
+)

@@ -21,6 +21,26 @@ def _toward(average: Expr, value: Expr, share: Expr) -> Expr:
     return average + share * (value - average)
 
 
+def adam_averages(on: On, param: Expr, grad: Expr, kept: Any, *rates: Expr) -> tuple[Expr, Expr]:
+    """Update the running mean and mean square. Gives the parameter and gradient after decay."""
+    decay, mean_share, square_share = rates
+    if "decoupled_weight_decay" in on:
+        param = param * decay
+    else:
+        grad = _decayed(on, param, grad, decay)
+    kept.exp_avg = _toward(kept.exp_avg, grad, mean_share)
+    kept.exp_avg_sq = _toward(kept.exp_avg_sq, grad * grad, square_share)
+    return param, grad
+
+
+def adam_rates(group: Group) -> tuple[float, ...]:
+    """The numbers of `adam_averages`."""
+    decay, (first, second) = group["weight_decay"], group["betas"]
+    if group["decoupled_weight_decay"]:
+        decay = 1 - group["lr"] * decay
+    return decay, 1 - first, 1 - second
+
+
 class SGD(FusedOptimizer):
     """Gradient descent, with momentum if asked for."""
 
@@ -102,21 +122,15 @@ class Adam(FusedOptimizer):
 
     @staticmethod
     def numbers(group: Group, step: float) -> tuple[float, ...]:
-        lr, decay, (first, second) = group["lr"], group["weight_decay"], group["betas"]
-        if group["decoupled_weight_decay"]:
-            decay = 1 - lr * decay
-        unbias = (1 - second**step) ** -0.5
-        return lr / (1 - first**step), decay, 1 - first, 1 - second, unbias, group["eps"]
+        first, second = group["betas"]
+        size, unbias = group["lr"] / (1 - first**step), (1 - second**step) ** -0.5
+        return size, unbias, group["eps"], *adam_rates(group)
 
     @staticmethod
     def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
-        size, decay, mean_share, square_share, unbias, eps = numbers
-        if "decoupled_weight_decay" in on:
-            param = param * decay
-        else:
-            grad = _decayed(on, param, grad, decay)
-        kept.exp_avg = _toward(kept.exp_avg, grad, mean_share)
-        square = kept.exp_avg_sq = _toward(kept.exp_avg_sq, grad * grad, square_share)
+        size, unbias, eps, *rates = numbers
+        param, _ = adam_averages(on, param, grad, kept, *rates)
+        square = kept.exp_avg_sq
         if "amsgrad" in on:
             square = kept.max_exp_avg_sq = maximum(kept.max_exp_avg_sq, square)
         return param - size * kept.exp_avg / (sqrt(square) * unbias + eps)

@@ -15,7 +15,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import Expr, cast, operand, scalar, widen
 from tensorweb.ops.creation import full_like, tensor
-from tensorweb.optim.optimizer import Group, Optimizer, Parameters
+from tensorweb.optim.optimizer import HOST_NUMBERS, Group, Optimizer, Parameters
 from tensorweb.tensor import Tensor
 
 State = dict[str, Any]
@@ -73,7 +73,7 @@ class FusedOptimizer(Optimizer):
                 state = self.state.get(param)
                 yield from (param, state)
                 if state:
-                    yield from [value for name, value in state.items() if name != "step"]
+                    yield from [value for name, value in state.items() if name not in HOST_NUMBERS]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` computes the loss first."""
@@ -115,10 +115,15 @@ class FusedOptimizer(Optimizer):
     def _next_numbers(self, group: Group, state: State, is_first: bool) -> tuple[float, ...]:
         step = 1.0 if is_first else 2.0  # a rule that counts no steps only tells the first apart
         if self.counts_steps:
-            # The count is a tensor only because it is one in PyTorch. No kernel is spent on it.
-            counts, at = state["step"]._storage.data, state["step"]._offset
-            counts[at] = step = float(counts[at]) + 1
+            step = self._advance(state["step"], lambda count: count + 1)
         return tuple(map(float, self.numbers(group, step)))
+
+    @staticmethod
+    def _advance(number: Tensor, change: Callable[[float], float]) -> float:
+        """The number is a tensor only because it is one in PyTorch. No kernel is spent on it."""
+        values, at = number._storage.data, number._offset
+        values[at] = changed = change(float(values[at]))
+        return changed
 
 
 @lru_cache(maxsize=1024)

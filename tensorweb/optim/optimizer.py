@@ -11,6 +11,8 @@ from tensorweb.tensor import Tensor
 Group = dict[str, Any]
 Parameters = Iterable[Any]  # tensors, pairs of a name and a tensor, or groups
 
+HOST_NUMBERS = ("step", "mu_product")  # state that stays on `cpu`, wherever its parameter is
+
 
 class _Required:
     def __repr__(self) -> str:
@@ -119,7 +121,7 @@ def _placed(value: Any, param: Tensor, name: str = "") -> Any:
         return type(value)(_placed(item, param) for item in value)
     if not isinstance(value, Tensor):
         return value
-    if name == "step":
+    if name in HOST_NUMBERS:
         return value.detach().to("cpu", copy=True)
     dtype = param.dtype if value.dtype.is_floating_point else None
     return value.detach().to(param.device, dtype, copy=True)

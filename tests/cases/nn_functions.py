@@ -151,6 +151,10 @@ CASES = [
     Case("cross_entropy, float classes", call("cross_entropy"), SCORES, floats(6)),
     Case("mse_loss", call("mse_loss"), SCORES, SCORES, order=2),
     Case("smooth_l1_loss", call("smooth_l1_loss", beta=0.7), SCORES, SCORES),
+    *[
+        Case(f"{name}, refused", call(name), *[exactly([0.5, x]) for x in values], order=0)
+        for name, values in [("binary_cross_entropy", (1.5, 1)), ("gaussian_nll_loss", (0, 0, -1))]
+    ],
     Case("binary_cross_entropy", call("binary_cross_entropy"), PROBABILITIES, PROBABILITIES),
     Case(
         "binary_cross_entropy, certain",

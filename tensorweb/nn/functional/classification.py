@@ -8,6 +8,7 @@ from tensorweb.formula.expression import Expr, cast, eq, maximum, ne, where
 from tensorweb.formula.function import function
 from tensorweb.nn.functional.activations import softened
 from tensorweb.nn.functional.reduction import Flag, Loss, chosen, reduced
+from tensorweb.ops.checks import checked
 from tensorweb.ops.launch import together
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.tensor import Tensor
@@ -23,6 +24,7 @@ def _surprise(p: Expr, y: Expr) -> Expr:
 
 
 _binary = Loss("BinaryCrossEntropy", _surprise)
+_are_chances = Pointwise("Check", lambda p, y: (p >= 0) & (p <= 1) & (y >= 0) & (y <= 1))
 _binary_logits = Loss("BinaryCrossEntropyWithLogits", lambda x, y: (1 - y) * x + softened(-x))
 _binary_logits_weighted = Loss(
     "BinaryCrossEntropyWithLogits",
@@ -133,9 +135,11 @@ def binary_cross_entropy(
     reduce: Flag = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of probabilities. One outside 0 to 1 gives NaN, as nothing is read back."""
+    """The loss of probabilities. Checking that they are from 0 to 1 never waits for the GPU."""
     _check_same_shape(input, target)
-    return _binary(chosen(size_average, reduce, reduction), input, target, weight=weight)
+    loss = _binary(chosen(size_average, reduce, reduction), input, target, weight=weight)
+    message = "all elements of input and target should be between 0 and 1"
+    return checked(loss, _are_chances(input, target), message, waits=False)
 
 
 def binary_cross_entropy_with_logits(

@@ -29,11 +29,12 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """`weight[input]`. The padding row gets no gradient, and `max_norm` shortens rows in place."""
+    """`weight[input]`. The padding row gets no gradient, and `max_norm` shortens rows in place.
+
+    The gradient is dense even if `sparse`, which gives the same updates in SGD and Adagrad.
+    """
     if weight.ndim != 2:
         raise RuntimeError(f"'weight' must be 2-D, but has shape {list(weight.shape)}")
-    if sparse:
-        raise NotImplementedError("gradients are always dense: leave out sparse=True")
     count = len(weight)
     padding_idx = padding_row(padding_idx, count)
     if max_norm is not None:

@@ -10,6 +10,7 @@ from tensorweb.formula.exponential import exp, log
 from tensorweb.formula.expression import Expr, eq, maximum, where
 from tensorweb.formula.function import function
 from tensorweb.nn.functional.reduction import Flag, Loss, chosen, reduced
+from tensorweb.ops.checks import checked
 from tensorweb.tensor import Tensor
 
 
@@ -120,6 +121,8 @@ def gaussian_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The loss of normal distributions. A variance counts as at least `eps`."""
+    is_valid = ~(var < 0) if isinstance(var, Tensor) else not var < 0
+    var = checked(var, is_valid, "var has negative entry/entries", ValueError)  # type: ignore[arg-type]
     if isinstance(var, Tensor) and var.shape != input.shape and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     constant = natural_log(2 * pi) / 2 if full else 0.0

@@ -1,4 +1,7 @@
-"""Calling a module: `forward`, and the hooks around it and around its part of backward."""
+"""Calling a module: `forward`, and the hooks around it and around its part of backward.
+
+The hooks around saving and loading its state are registered here too.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +29,7 @@ class Hooked:
         self.__dict__["_module_hooks"] = {}
 
     _module_hooks: dict[int, Any]
+    _compiled_call_impl: Callable[..., Any] | None = None
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(
@@ -37,7 +41,7 @@ class Hooked:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._module_hooks:
             return _call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return (self._compiled_call_impl or self.forward)(*args, **kwargs)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -67,6 +71,26 @@ class Hooked:
     # Tutorials on saliency maps still use this older name.
     register_backward_hook = register_full_backward_hook
 
+    def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
+        return _add(self, _Entry("before_save", hook), False)
+
+    def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
+        return _add(self, _Entry("after_save", hook), False)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook` with the module and the arguments of `_load_from_state_dict`."""
+        return _add(self, _Entry("before_load", hook), False)
+
+    def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)`, which may edit the lists of keys."""
+        return _add(self, _Entry("after_load", hook), False)
+
+
+def hooks_for(module: Hooked, stage: str) -> list[Hook]:
+    return [entry.hook for entry in _entries(module, stage)]
+
 
 def _add(module: Hooked, entry: Any, prepend: bool) -> RemovableHandle:
     return RemovableHandle(module._module_hooks, entry, prepend)
@@ -90,7 +114,7 @@ def _call_with_hooks(module: Hooked, args: Any, kwargs: dict[str, Any]) -> Any:
             elif result is not None:
                 args = result if isinstance(result, tuple) else (result,)
         args = watch.inputs(args)
-        output = module.forward(*args, **kwargs)
+        output = (module._compiled_call_impl or module.forward)(*args, **kwargs)
     except Exception:
         for entry in _entries(module, "output"):
             if entry.always_call:

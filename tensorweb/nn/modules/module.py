@@ -8,8 +8,14 @@ from typing import Any, Self
 
 from tensorweb.autograd.mode import no_grad
 from tensorweb.core import dtypes
-from tensorweb.nn.modules.hooks import Hooked
-from tensorweb.nn.modules.state import EXTRA_STATE, IncompatibleKeys, load_state, own_state
+from tensorweb.nn.modules.hooks import Hooked, hooks_for
+from tensorweb.nn.modules.state import (
+    EXTRA_STATE,
+    IncompatibleKeys,
+    load_own_state,
+    load_state,
+    own_state,
+)
 from tensorweb.nn.parameter import Buffer, Parameter, is_lazy
 from tensorweb.ops.conversion import parse_target, preserve_format
 from tensorweb.tensor import Tensor
@@ -217,6 +223,10 @@ class Module(Hooked):
 
         return self._apply(convert)
 
+    def to_empty(self, *, device: Any) -> Self:
+        """Give every tensor new memory on a device, without copying its values."""
+        return self._apply(lambda tensor: tensor.new_empty(tensor.shape, device=device))
+
     def type(self, dst_type: Any) -> Self:
         return self._apply(lambda tensor: tensor.type(dst_type))
 
@@ -240,20 +250,38 @@ class Module(Hooked):
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by their dotted names. They share their memory."""
         state = OrderedDict() if destination is None else destination
-        for name, tensor in own_state(self).items():
-            state[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
-        if hasattr(type(self), "get_extra_state"):
-            state[prefix + EXTRA_STATE] = self.get_extra_state()
+        for hook in hooks_for(self, "before_save"):
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(state, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in hooks_for(self, "after_save"):
+            hook(self, state, prefix, {})
         return state
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name, tensor in own_state(self).items():
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        if hasattr(type(self), "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    _load_from_state_dict = load_own_state
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """Copy in the tensors of a state dict. If it does not fit, nothing changes."""
         return load_state(self, state_dict, strict, assign)
+
+    def compile(self, **options: Any) -> None:
+        """Send later calls through `tw.compile`. Copies of the module are not compiled."""
+        from tensorweb.nn.compiled import compile  # it imports this file
+
+        self.__dict__["_compiled_call_impl"] = compile(self.forward, **options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
 
     def share_memory(self) -> Self:
         """There is only one process, so its memory is shared already."""

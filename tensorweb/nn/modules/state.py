@@ -1,11 +1,14 @@
-"""Loading a state dict into a module. Everything is checked before anything is written."""
+"""Loading a state dict into a module. A load that is refused leaves the module as it was."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tensorweb.autograd.mode import no_grad
+from tensorweb.nn.modules.hooks import hooks_for
 from tensorweb.nn.parameter import Parameter, is_lazy
 from tensorweb.tensor import Tensor
 
@@ -34,40 +37,111 @@ def own_state(module: Any) -> dict[str, Tensor]:
     }
 
 
+def load_own_state(
+    module: Any,
+    state_dict: dict[str, Any],
+    prefix: str,
+    local_metadata: dict[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    """Load one module without its children. It is `Module._load_from_state_dict`."""
+    reports = missing_keys, unexpected_keys, error_msgs
+    for hook in hooks_for(module, "before_load"):
+        hook(module, state_dict, prefix, local_metadata, strict, *reports)
+    extra = {EXTRA_STATE: None} if hasattr(type(module), "set_extra_state") else {}
+    places = own_state(module) | extra
+    for name, own in places.items():
+        key = prefix + name
+        if key not in state_dict:
+            if strict and name != _OPTIONAL:
+                missing_keys.append(key)
+        elif problem := _problem(key, state_dict[key], own):
+            error_msgs.append(problem)
+        elif not local_metadata.get("is_rehearsal"):
+            _write(module, name, own, state_dict[key], local_metadata)
+    for key in state_dict if strict else ():
+        name, dot, _ = key.removeprefix(prefix).partition(".")
+        is_known = module._modules.get(name) is not None if dot else name in places
+        if key.startswith(prefix) and not is_known:
+            unexpected_keys.append(key)
+
+
+def _write(module: Any, name: str, own: Any, value: Any, metadata: dict[str, Any]) -> None:
+    if own is None:
+        module.set_extra_state(value)
+    elif metadata.get("assign_to_params_buffers"):
+        learnt = isinstance(own, Parameter)
+        setattr(module, name, Parameter(value, own.requires_grad) if learnt else value)
+    elif not is_lazy(value):
+        if is_lazy(own):
+            own.materialize(value.shape)
+        own.copy_(value)
+
+
 @no_grad()
 def load_state(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"Expected state_dict to be dict-like, got {type(state)}.")
-    places: dict[str, Any] = {}
-    for path, module in root.named_modules(remove_duplicate=False):
-        extra = {EXTRA_STATE: None} if hasattr(type(module), "set_extra_state") else {}
-        for name, tensor in (own_state(module) | extra).items():
-            places[f"{path}.{name}" if path else name] = module, name, tensor
-    keys = IncompatibleKeys(
-        [key for key, place in places.items() if key not in state and place[1] != _OPTIONAL],
-        [key for key in state if key not in places],
-    )
-    found: list[Any] = [(key, state[key], *place) for key, place in places.items() if key in state]
+    metadata = {"assign_to_params_buffers": assign}
+    if any(map(_runs_users_code, root.modules())):
+        # Such code expects to run once, and to see what was loaded, so it cannot be rehearsed.
+        with _undone_on_error(root):
+            return _load_tree(root, state, strict, metadata)
+    _load_tree(root, state, strict, metadata | {"is_rehearsal": True})
+    return _load_tree(root, state, strict, metadata)
+
+
+def _runs_users_code(module: Any) -> bool:
+    is_overridden = type(module)._load_from_state_dict is not load_own_state
+    return is_overridden or bool(hooks_for(module, "before_load") + hooks_for(module, "after_load"))
+
+
+@contextmanager
+def _undone_on_error(root: Any) -> Iterator[None]:
+    groups = [group for each in root.modules() for group in (each._parameters, each._buffers)]
+    members = [dict(group) for group in groups]
+    copies = [(x, x.clone()) for x in (*root.parameters(), *root.buffers()) if not is_lazy(x)]
+    try:
+        yield
+    except BaseException:
+        for group, before in zip(groups, members):
+            group.update(before)
+        for tensor, copy in copies:
+            if tensor.shape == copy.shape:
+                tensor.copy_(copy)
+            else:
+                tensor.data = copy
+        raise
+
+
+def _load_tree(
+    root: Any, state: Mapping[str, Any], strict: bool, metadata: dict[str, Any]
+) -> IncompatibleKeys:
+    keys, errors = IncompatibleKeys([], []), list[str]()
+
+    def load(module: Any, prefix: str, part: dict[str, Any]) -> None:
+        module._load_from_state_dict(part, prefix, dict(metadata), True, *keys, errors)
+        by_child: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in part.items():
+            by_child[key.removeprefix(prefix).partition(".")[0]][key] = value
+        for name, child in module._modules.items():
+            if child is not None:
+                load(child, f"{prefix}{name}.", by_child[name])
+        for hook in hooks_for(module, "after_load"):
+            hook(module, keys)
+
+    load(root, "", dict(state))
     problems = [
         f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in listed) + ". "
         for kind, listed in zip(("Missing", "Unexpected"), keys)
         if strict and listed
     ]
-    problems += filter(None, [_problem(key, value, own) for key, value, _, _, own in found])
-    if problems:
+    if problems or errors:
         title = f"Error(s) in loading state_dict for {type(root).__name__}:"
-        raise RuntimeError("\n\t".join([title, *problems]))
-
-    for _, value, module, name, own in found:
-        if own is None:
-            module.set_extra_state(value)
-        elif assign:
-            learnt = isinstance(own, Parameter)
-            setattr(module, name, Parameter(value, own.requires_grad) if learnt else value)
-        elif not is_lazy(value):
-            if is_lazy(own):
-                own.materialize(value.shape)
-            own.copy_(value)
+        raise RuntimeError("\n\t".join([title, *problems, *errors]))
     return keys
 
 

@@ -1,0 +1,107 @@
+"""Averages of a model's weights over training: equally weighted (SWA), or exponential (EMA)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import Any
+
+from tensorweb.autograd.mode import no_grad
+from tensorweb.nn.modules.batchnorm import _BatchNorm
+from tensorweb.nn.modules.module import Module
+from tensorweb.ops.creation import tensor
+from tensorweb.tensor import Tensor
+
+# From the average, the new value and the count of values so far, to the new average.
+Rule = Callable[[Any, Any, Any], Any]
+
+
+def get_swa_avg_fn() -> Rule:
+    return lambda average, value, count: average + (value - average) / (count + 1)
+
+
+def get_ema_avg_fn(decay: float = 0.999) -> Rule:
+    if not 0 <= decay <= 1:
+        raise ValueError(f"Invalid decay value {decay}: it must be from 0 to 1")
+    return lambda average, value, count: decay * average + (1 - decay) * value
+
+
+def _for_lists(rule: Rule) -> Rule:
+    @no_grad()
+    def update(averages: list[Tensor], values: list[Tensor], count: Any) -> None:
+        for average, value in zip(averages, values):
+            average.copy_(rule(average, value, count))
+
+    return update
+
+
+def get_swa_multi_avg_fn() -> Rule:
+    return _for_lists(get_swa_avg_fn())
+
+
+def get_ema_multi_avg_fn(decay: float = 0.999) -> Rule:
+    return _for_lists(get_ema_avg_fn(decay))
+
+
+class AveragedModel(Module):
+    """A copy of a model, into whose weights `update_parameters` averages the model's."""
+
+    def __init__(
+        self,
+        model: Module,
+        device: Any = None,
+        avg_fn: Rule | None = None,
+        multi_avg_fn: Rule | None = None,
+        use_buffers: bool = False,
+    ) -> None:
+        super().__init__()
+        if avg_fn and multi_avg_fn:
+            raise AssertionError("Only one of avg_fn and multi_avg_fn should be provided")
+        self.module = deepcopy(model).to(device=device)
+        self.register_buffer("n_averaged", tensor(0, device=device))
+        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+    @no_grad()
+    def update_parameters(self, model: Module) -> None:
+        averages, values = (
+            [*each.parameters(), *(each.buffers() if self.use_buffers else ())]
+            for each in (self.module, model)
+        )
+        if self.n_averaged > 0:
+            update = self.multi_avg_fn or _for_lists(self.avg_fn or get_swa_avg_fn())
+            nearby = [value.to(average.device) for average, value in zip(averages, values)]
+            update(averages, nearby, self.n_averaged)
+        else:
+            _copy_each(averages, values)
+        if not self.use_buffers:
+            _copy_each(self.module.buffers(), model.buffers())
+        self.n_averaged += 1
+
+
+def _copy_each(targets: Iterable[Tensor], sources: Iterable[Tensor]) -> None:
+    for target, source in zip(targets, sources):
+        target.copy_(source)
+
+
+@no_grad()
+def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:
+    """Measure the statistics of batch normalisation anew, in one pass over the data."""
+    momenta = {each: each.momentum for each in model.modules() if isinstance(each, _BatchNorm)}
+    if not momenta:
+        return
+    was_training = model.training
+    model.train()
+    try:
+        for norm in momenta:
+            norm.reset_running_stats()
+            norm.momentum = None
+        for batch in loader:
+            batch = batch[0] if isinstance(batch, (list, tuple)) else batch
+            model(batch if device is None else batch.to(device))
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+        model.train(was_training)

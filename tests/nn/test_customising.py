@@ -1,0 +1,88 @@
+"""Models that change how their state is saved and loaded, or that compile and script themselves."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+
+import tensorweb as tw
+
+
+def renaming_model(library, log):
+    class Renamed(library.nn.Linear):
+        def _load_from_state_dict(self, state, prefix, *rest):
+            state[prefix + "weight"] = state.pop(prefix + "kernel").T
+            super()._load_from_state_dict(state, prefix, *rest)
+            log.append((prefix, self.weight.tolist()))
+
+    def rename(module, state, prefix, metadata):
+        state[prefix + "kernel"] = state.pop(prefix + "weight").T
+
+    model = library.nn.Sequential(Renamed(2, 1), library.nn.Linear(1, 1))
+    model[0].register_state_dict_post_hook(rename)
+    model[1].register_state_dict_pre_hook(lambda module, prefix, keep: log.append(prefix))
+    model[1].register_load_state_dict_pre_hook(lambda module, state, *_: log.append(list(state)))
+    model.register_load_state_dict_post_hook(lambda module, keys: keys.missing_keys.clear())
+    return model
+
+
+def test_overrides_and_hooks_run_as_in_pytorch():
+    def history(library):
+        log = []
+        model = renaming_model(library, log)
+        state = {key: library.ones_like(value) for key, value in model.state_dict().items()}
+        del state["1.bias"]
+        keys = model.load_state_dict(state | {"1.other": 0, "2.weight": 0}, strict=False)
+        return log, list(state), tuple(keys)
+
+    assert history(tw) == history(torch)
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_refused_load_through_an_override_is_undone(assign):
+    model = renaming_model(tw, [])
+    before, weight = deepcopy(model.state_dict()), model[0].weight
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        model.load_state_dict({"0.kernel": tw.ones(2, 1), "1.bias": tw.ones(5)}, assign=assign)
+    assert model[0].weight is weight
+    assert all(tw.equal(value, before[key]) for key, value in model.state_dict().items())
+
+
+@tw.no_grad()
+def test_compiling_in_place():
+    model, x = tw.nn.Sequential(tw.nn.Linear(2, 2), tw.nn.Tanh(), tw.nn.Tanh()), tw.ones(2)
+
+    def kernels():
+        with tw.profile() as profile:
+            model(x)
+        return len(profile.rows)
+
+    expected, eager = model(x), kernels()
+    model.compile(fullgraph=True)
+    assert all(tw.allclose(model(x), expected) for _ in range(3))
+    assert kernels() < eager
+    copy = deepcopy(model)
+    tw.nn.init.zeros_(model[0].weight)
+    assert tw.allclose(copy(x), expected)
+    assert tw.allclose(model(x), model[0].bias.tanh().tanh())
+
+
+def test_to_empty_keeps_the_parameters_and_drops_their_memory():
+    model = tw.nn.Linear(2, 3)
+    weight, old = model.weight, model.weight.detach()
+    model.to_empty(device="cpu").reset_parameters()
+    assert model.weight is weight and weight.shape == old.shape and not tw.equal(weight, old)
+
+
+def test_scripted_and_checkpointed_code_has_its_gradients():
+    x = tw.tensor(3.0, requires_grad=True)
+    cube = tw.jit.script(lambda x, power: x**power)
+    tw.utils.checkpoint.checkpoint(cube, x, power=3, use_reentrant=False).backward()
+    assert x.grad.item() == pytest.approx(27)
+
+
+def test_what_is_not_offered_names_the_way_out():
+    with pytest.raises(AttributeError, match="use float32"):
+        tw.ones(1).to(tw.bfloat16)
+    with pytest.raises(NotImplementedError, match="state_dict"):
+        tw.jit.load("model.pt")
