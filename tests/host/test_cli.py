@@ -5,9 +5,14 @@ import subprocess
 import sys
 from urllib.request import urlopen
 
+import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from PIL import Image
 
-from tests.manual import example
+from tensorweb.host.assets import asset_files
+from tests.manual import ROOT, example
 
 SCRIPT = """
 import asyncio, pathlib, sys
@@ -89,3 +94,27 @@ def test_the_manuals_tests_pass_with_no_configuration(shell, tmp_path):
     (tmp_path / "pages" / "index.html").write_text(example("html index.html"))
     result = shell(sys.executable, "-m", "pytest", "-q")
     assert "4 passed" in result.stdout, result.stdout
+
+
+def test_the_manuals_onnx_page_passes_its_test(shell, tmp_path):
+    page, test = example("html app/index.html"), example("py test_app.py")
+    assert len(page.splitlines()) <= 20
+    assert len(test.splitlines()) <= 10
+    # Its class is the brightest patch, so a wrong size, layout or normalisation shows.
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        net (float[1, 3, 224, 224] x) => (float[1, 192] y) {
+            patches = AveragePool<kernel_shape=[28, 28], strides=[28, 28]>(x)
+            y = Flatten(patches)
+        }""").SerializeToString()
+    (tmp_path / "cat.png").write_bytes(asset_files(ROOT / "site")["photos/cat.png"])
+    photo = Image.open(tmp_path / "cat.png").convert("RGB")
+    pixels = np.array(photo.resize((224, 224), Image.BILINEAR)) / 255
+    x = ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
+    (y,) = onnxruntime.InferenceSession(model).run(None, {"x": x[None].astype(np.float32)})
+
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "index.html").write_text(page, "utf-8")
+    (tmp_path / "app" / "model.onnx").write_bytes(model)
+    (tmp_path / "test_app.py").write_text(test.replace("Class 285", f"Class {y.argmax()}"))
+    result = shell(sys.executable, "-m", "pytest", "-q")
+    assert "1 passed" in result.stdout, result.stdout
