@@ -223,8 +223,8 @@ def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
     return grad
 
 
-def _add(box: list[Tensor], grad: Tensor | Partial, layout: Layout) -> Tensor:
-    """The gradient so far, which is in the box or else None, plus a further one."""
+def _add(box: list[Tensor], grad: Tensor, layout: Layout) -> Tensor:
+    """The gradient so far, which is in the box or else None, plus a further one or a Partial."""
     if type(grad) is not Partial:
         if grad._layout is not layout:
             grad = _conform(grad, layout)

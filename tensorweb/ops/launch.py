@@ -90,7 +90,7 @@ def producer(plan: Plan | None, layout: Layout | None = None) -> Producer:
 def _producer_for(kernel: Kernel, output: Layout, *inputs: Layout) -> Producer | None:
     """The producer of a kernel's result, or None if the device declines a tuned kernel."""
     plan = dispatch.plan_for(kernel, (output,), inputs)
-    return plan and producer(plan)
+    return None if plan is None else producer(plan)
 
 
 def copier(source: Layout, target: Layout) -> Producer:

@@ -84,8 +84,9 @@ class _Typed:
 
     def apply(self, *operands: Any) -> Tensor:
         """Compute on `(*tensors, *scalars)`."""
-        key = (self, *[tensor._layout for tensor in operands[: self.tensors]])
-        call = _calls.get(key) or _remember(key, _Call(self, key[1:], None))
+        layouts = [tensor._layout for tensor in operands[: self.tensors]]
+        key = (self, *layouts)
+        call = _calls.get(key) or _remember(key, _Call(self, layouts, None))
         return call.run(operands) if is_grad_enabled() else call.produce(*operands)
 
 
