@@ -12,6 +12,7 @@ from tensorweb.backends import dispatch
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
+from tensorweb.core.devices import WEBGL, Device
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import Expr, cast, operand, scalar, widen
 from tensorweb.ops.creation import full_like, tensor
@@ -93,15 +94,19 @@ class FusedOptimizer(Optimizer):
         self, param: Tensor, group: Group, on: frozenset[str], names: tuple[str, ...]
     ) -> None:
         state = self.state[param] if names or self.counts_steps else {}
-        is_first = False
+        is_first, device = False, param._layout.device
         for name in names:
             if state.get(name) is None:
                 is_first = True
                 state[name] = full_like(param, group.get("initial_accumulator_value", 0))
+            elif state[name]._layout.device is not device:
+                state[name] = _following(state[name], device)
         if self.counts_steps and not isinstance(state.get("step"), Tensor):
             state["step"] = tensor(state.get("step", 0), dtypes.float32, device="cpu")
         numbers = dispatch.runtime_scalars(partial(self._next_numbers, group, state, is_first))
         grad = param._grad
+        if grad._layout.device is not device:
+            grad = _following(grad, device)
         written = (param, *[state[name] for name in names])
         layouts = tuple([each._layout for each in written])
         plan = _plan(self.rule, names, on, layouts, grad._layout, len(numbers))
@@ -124,6 +129,11 @@ class FusedOptimizer(Optimizer):
         values, at = number._storage.data, number._offset
         values[at] = changed = change(float(values[at]))
         return changed
+
+
+def _following(value: Tensor, device: Device) -> Tensor:
+    """A gradient or buffer whose parameter has moved between `cpu` and `wasm`, which mix freely."""
+    return value if WEBGL in (value.device, device) else value.detach().to(device)
 
 
 @lru_cache(maxsize=1024)

@@ -87,6 +87,17 @@ def sparse_embedding(torch, weight, indices):
     return table.weight
 
 
+def replace_data_midway(torch, x):
+    """On `wasm`, data from numpy moves the parameter to `cpu`, away from its gradient and state."""
+    weight = x.clone().requires_grad_()
+    optimiser = torch.optim.Adam([weight], 0.1)
+    for _ in range(3):
+        (weight * x).sum().backward()
+        optimiser.step()
+        weight.data = torch.from_numpy(weight.detach().numpy() * 2)
+    return weight
+
+
 CASES = [
     valley(lr=0.2, max_iter=5, history_size=3),
     valley(line_search_fn="strong_wolfe", max_iter=6),
@@ -96,6 +107,7 @@ CASES = [
     Case(
         "sparse embedding", sparse_embedding, floats(9, 2), integers(3, 4, low=0, high=9), order=0
     ),
+    Case("data from numpy", replace_data_midway, floats(3), order=0, devices=["cpu", "wasm"]),
     *[train(name, options) for name, listed in OPTIONS.items() for options in listed],
     Case("no parameters", lambda torch: torch.optim.SGD([], 0.1)),
     Case("negative rate", lambda torch, x: torch.optim.Adam([x], -1), floats(2)),
