@@ -16,7 +16,7 @@ from tensorweb.autograd.mode import (
 from tensorweb.core import dtypes as _dtypes
 from tensorweb.core.devices import Device as device
 from tensorweb.core.dtypes import DType as dtype
-from tensorweb.core.dtypes import complex64, complex128, promote_types
+from tensorweb.core.dtypes import bfloat16, complex64, complex128, promote_types
 from tensorweb.core.dtypes import complex64 as cfloat
 from tensorweb.core.dtypes import complex128 as cdouble
 from tensorweb.core.errors import DeviceError, FileFormatError, OutOfMemoryError

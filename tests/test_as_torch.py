@@ -55,8 +55,8 @@ def test_a_programs_first_lines(fresh_page):
     page.run(PREAMBLE)
     with pytest.raises(ModuleNotFoundError, match=r"does not offer torch\.distributed"):
         page.run("import torch.distributed")
-    with pytest.raises(AttributeError, match=r"bfloat16.*use float32"):
-        page.run("torch.bfloat16")
+    with pytest.raises(NotImplementedError, match=r"bfloat16.*use float32"):
+        page.run("torch.ones(2, dtype=torch.bfloat16)")
     with pytest.raises(AttributeError, match=r"to_mkldnn.*does not offer"):
         page.run("weight.to_mkldnn()")
 

@@ -59,7 +59,22 @@ class DType:
             return float(self.numpy.type(value))
 
 
+_NO_BFLOAT16 = "No device here has bfloat16: use float32, or float16 to save memory."
+
+
+class _BFloat16(DType):
+    """Programs name it in tables and for `autocast`, which works. Any use for a tensor raises."""
+
+    def __init__(self) -> None:
+        self.name = "bfloat16"
+
+    def __getattr__(self, name: str) -> Any:
+        raise (AttributeError if name.startswith("_") else NotImplementedError)(_NO_BFLOAT16)
+
+
 BY_NAME: dict[str, DType] = {}
+
+bfloat16 = _BFloat16()
 
 bool_ = DType("bool")
 int32, int64, int16, int8 = (DType(f"int{bits}") for bits in (32, 64, 16, 8))
@@ -121,5 +136,7 @@ def as_dtype(dtype: Any) -> Any:
     if dtype is None or type(dtype) is DType:
         return dtype
     if dtype not in _BY_PYTHON_TYPE:
+        if dtype is bfloat16:
+            raise NotImplementedError(_NO_BFLOAT16)
         raise TypeError(f"argument 'dtype' must be a dtype such as float32, not {dtype!r}")
     return _BY_PYTHON_TYPE[dtype]

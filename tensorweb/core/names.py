@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 _WAYS_OUT = {
-    "bfloat16": "No device here has it: use float32, or float16 to save memory.",
+    "bfloat16": "Use float(), or half() to save memory.",
     "SparseAdam": "Gradients of embeddings are dense here: use Adam.",
 }
 

@@ -1,6 +1,7 @@
 """Models that change how their state is saved and loaded, or that compile and script themselves."""
 
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -82,7 +83,9 @@ def test_scripted_and_checkpointed_code_has_its_gradients():
 
 
 def test_what_is_not_offered_names_the_way_out():
-    with pytest.raises(AttributeError, match="use float32"):
-        tw.ones(1).to(tw.bfloat16)
+    makers = [tw.ones(1).to, tw.nn.Linear(1, 1).to, partial(tw.randn, 2), partial(tw.tensor, [1])]
+    for make in [*makers, partial(tw.arange, 2), partial(tw.empty, 2), tw.ones(1).sum]:
+        with pytest.raises(NotImplementedError, match="use float32"):
+            make(dtype=tw.bfloat16)
     with pytest.raises(NotImplementedError, match="state_dict"):
         tw.jit.load("model.pt")
