@@ -80,8 +80,10 @@ function createEngine(mostPages) {
     pages,
     cores: globalThis.navigator?.hardwareConcurrency ?? 1,
 
-    /** Copy a Python buffer in, or else fill it. Pyodide's own `assign` and `assign_to` go wrong
-     * for a buffer past the first 2 GiB of its heap.
+    /** @type {(address: number, length: number) => Uint8Array} */
+    bytes: (address, length) => new Uint8Array(memory.buffer, address, length),
+
+    /** Copy a Python buffer in, or else fill it, wherever in Pyodide's heap it lies.
      * @param {number} address @param {boolean} isInwards
      * @param {{getBuffer(): {data: Uint8Array, release(): void}}} bytes */
     copy(address, bytes, isInwards) {

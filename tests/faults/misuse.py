@@ -34,8 +34,8 @@ def lies_inside(array, layout):
 
 
 def shapes_fit(kernel, output, *inputs):
-    if not isinstance(kernel, kernels.Kernel):
-        return True  # a step of a recipe
+    if not isinstance(kernel, kernels.Kernel) or any(0 in shape for shape in inputs):
+        return True  # a step of a recipe, or work that reaches no back end
     count = getattr(kernel, "arity", len(inputs))
     if any(shape != output for shape in inputs[count:]):
         return False

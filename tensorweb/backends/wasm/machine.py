@@ -8,6 +8,8 @@ from itertools import count
 from struct import pack, unpack
 from typing import Any
 
+import numpy as np
+
 from tensorweb.backends.kernels import index_error
 from tensorweb.backends.wasm import scheduler
 from tensorweb.backends.wasm.assembler import MOST_PAGES, PAGE_BYTES
@@ -28,6 +30,12 @@ def words(*numbers: int) -> bytes:
     return pack(f"{len(numbers)}I", *[number & 0xFFFFFFFF for number in numbers])
 
 
+def _is_low(data: Any) -> bool:
+    """Pyodide's own copies are the quickest, but take a pointer past 2 GiB as negative."""
+    array = data if type(data) is np.ndarray else np.frombuffer(data, np.uint8)
+    return array.ctypes.data + len(array) < 2**31
+
+
 class Machine:
     def __init__(self) -> None:
         if not IN_PYODIDE:
@@ -41,7 +49,7 @@ class Machine:
         self.free_slots: list[int] = []
         self.kernels = 0  # the slots of the table, in use or free
         self._serials = count(1)
-        self._copy = self.engine.copy
+        self._bytes = self.engine.bytes
         self._scratch: list[WasmStorage] = []
         self._provided = 0, 1  # bytes of scratch, for so many threads
         self.can_start_workers = self.shared
@@ -68,10 +76,16 @@ class Machine:
 
     def write(self, address: int, data: Any) -> None:
         """Copy a flat buffer of bytes into the memory."""
-        self._copy(address, data, True)
+        if _is_low(data):
+            self._bytes(address, len(data)).assign(data)
+        else:
+            self.engine.copy(address, data, True)
 
     def read(self, address: int, target: Any) -> None:
-        self._copy(address, target, False)
+        if _is_low(target):
+            self._bytes(address, len(target)).assign_to(target)
+        else:
+            self.engine.copy(address, target, False)
 
     def keep(self, data: bytes) -> WasmStorage:
         """A block of the back end's own that holds these bytes."""
