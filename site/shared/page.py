@@ -95,7 +95,8 @@ def cancel_job() -> None:
 
 async def breathe() -> None:
     """Lets the browser paint and take input, in the middle of long work."""
-    await asyncio.sleep(0.001)
+    # Pyodide runs shorter sleeps without a timer, as tasks that crowd out the page's own.
+    await asyncio.sleep(0.004)
 
 
 def progress(text: str, done: int = 0, total: int | None = None) -> None:
