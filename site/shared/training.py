@@ -28,7 +28,14 @@ async def steps(step: Callable[[], tw.Tensor], count: int) -> AsyncIterator[int]
     page.say("Finished.")
 
 
-@page.job
-async def stop() -> None:
-    """As a job, it takes the place of the training."""
+def _stop(event: object) -> None:
+    page.cancel_job()
     page.say("Stopped.")
+
+
+def connect(train: page.Handler) -> None:
+    """Starts a training job, and gives it to the buttons and the device picker."""
+    page.on("#train", "click", train)
+    page.on("#device", "change", train)
+    page.on("#stop", "click", _stop)
+    train()
