@@ -1,10 +1,22 @@
 """A visit to the REPL, from the first example to a shared link."""
 
+import io
 import re
+import zipfile
 
 from playwright.sync_api import expect
 
 from tests.site.visitor import MARKUP, assert_fits_a_phone, file, press, settle
+
+WHEEL = "tiny-1.0-py3-none-any.whl"
+
+
+def wheel():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("tiny.py", "answer = 42")
+        archive.writestr("tiny-1.0.dist-info/METADATA", "Name: tiny\nVersion: 1.0\n")
+    return content.getvalue()
 
 
 def type_in(page, code):
@@ -38,7 +50,10 @@ def test_repl(page, visit, built):
     waits = "import asyncio, torch.nn as nn\nawait asyncio.sleep(0.01)\nnn.ReLU()"
     assert run(page, waits).text_content() == "ReLU()\n"
     assert "SyntaxError" in run(page, "1 +").text_content()
-    assert run(page, "import micropip; print(micropip.__name__)").text_content() == "micropip\n"
+    page.set_input_files("#file", file(WHEEL, wheel()))
+    expect(page.locator("#files")).to_contain_text(WHEEL)
+    installs = f"import micropip\nawait micropip.install('emfs:{WHEEL}')\nimport tiny\ntiny.answer"
+    assert run(page, installs).text_content() == "42\n"
     type_in(page, "")
     page.keyboard.type("tw.linsp")
     expect(page.locator(".cm-tooltip-autocomplete")).to_contain_text("linspace")
@@ -51,6 +66,7 @@ def test_repl(page, visit, built):
     assert saved.value.path().read_text() == MARKUP.upper()
 
     page.get_by_label("Device").select_option("webgl")
+    assert run(page, "show(tw.rand(2, 3, 8, 8))").locator("canvas").count() == 2
     type_in(page, "while True: print('again')")
     press(page, "Run")
     expect(output).to_contain_text("…")  # so much has come that the oldest is dropped
