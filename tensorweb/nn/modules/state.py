@@ -117,23 +117,30 @@ def _undone_on_error(root: Any) -> Iterator[None]:
         raise
 
 
+def _load_branch(
+    module: Any,
+    prefix: str,
+    part: dict[str, Any],
+    metadata: dict[str, Any],
+    keys: IncompatibleKeys,
+    errors: list[str],
+) -> None:
+    module._load_from_state_dict(part, prefix, dict(metadata), True, *keys, errors)
+    by_child: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in part.items():
+        by_child[key.removeprefix(prefix).partition(".")[0]][key] = value
+    for name, child in module._modules.items():
+        if child is not None:
+            _load_branch(child, f"{prefix}{name}.", by_child[name], metadata, keys, errors)
+    for hook in hooks_for(module, "after_load"):
+        hook(module, keys)
+
+
 def _load_tree(
     root: Any, state: Mapping[str, Any], strict: bool, metadata: dict[str, Any]
 ) -> IncompatibleKeys:
     keys, errors = IncompatibleKeys([], []), list[str]()
-
-    def load(module: Any, prefix: str, part: dict[str, Any]) -> None:
-        module._load_from_state_dict(part, prefix, dict(metadata), True, *keys, errors)
-        by_child: dict[str, dict[str, Any]] = defaultdict(dict)
-        for key, value in part.items():
-            by_child[key.removeprefix(prefix).partition(".")[0]][key] = value
-        for name, child in module._modules.items():
-            if child is not None:
-                load(child, f"{prefix}{name}.", by_child[name])
-        for hook in hooks_for(module, "after_load"):
-            hook(module, keys)
-
-    load(root, "", dict(state))
+    _load_branch(root, "", dict(state), metadata, keys, errors)
     problems = [
         f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in listed) + ". "
         for kind, listed in zip(("Missing", "Unexpected"), keys)
