@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 CHROMIUM_FLAGS = [
     "--enable-unsafe-swiftshader",  # WebGL2 on a machine with no GPU
     "--disable-gpu-watchdog",  # a software renderer may take long over one draw
+    # Chromium samples allocations in a few tabs, and now and then crashes on Pyodide's stacks.
+    # This list replaces Playwright's, so it also names the features that call other hosts.
+    "--disable-features=HeapProfilerReporting,GwpAsanMalloc,GwpAsanPartitionAlloc,AimEnabled,"
+    "HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
     "--use-fake-device-for-media-stream=fps=60",
     "--use-fake-ui-for-media-stream",
 ]
