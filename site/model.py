@@ -24,11 +24,21 @@ def add_row(table: str, *texts: str) -> Any:
     return row
 
 
+def add_port(table: str, port: Any) -> Any:
+    """Lists an input or an output, and returns the empty cell beside it."""
+    row = page.add_copy("#port", table)
+    sizes = ", ".join("?" if size is None else str(size) for size in port.shape or [])
+    row.querySelector("span").textContent = port.name
+    row.querySelector("p").textContent = f"{port.element_type} [{sizes}]"
+    return row.lastChild
+
+
 def open_model(path: str, name: str) -> None:
     global session
     session = tw.onnx.InferenceSession(path, device="cpu")
     page.cancel_job()
     page.say("")
+    page.one("#timing").replaceChildren()
     shape_fields.clear()
     for table in ("#inputs", "#outputs", "#devices"):
         page.one(table).replaceChildren()
@@ -37,10 +47,10 @@ def open_model(path: str, name: str) -> None:
         usual = [1, 3, 224, 224] if len(shape) == 4 else [1] + [16] * len(shape)
         field = page.add_copy("#shape", "#inputs")
         field.value = ", ".join(str(n if type(n) is int else m) for n, m in zip(shape, usual))
-        add_row("#inputs", port.name, f"{port.element_type} {shape}").insertCell().append(field)
+        add_port("#inputs", port).append(field)
         shape_fields.append(field)
     for port in session.get_outputs():
-        add_row("#outputs", port.name, f"{port.element_type} {port.shape or []}", "")
+        add_port("#outputs", port)
     page.one("#name").textContent = name
     page.one("#run").disabled = page.one("#compare").disabled = False
 

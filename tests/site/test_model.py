@@ -33,7 +33,7 @@ def test_models_are_run_and_devices_compared(page, visit, tmp_path):
     page.set_input_files("#file", file("broken.onnx", b"<html>Sign in"))
     settle(page, "HTML")
     drop(page, "net.onnx", content)
-    expect(page.locator("#outputs td").first).to_have_text(MARKUP)
+    expect(page.locator("#outputs span").first).to_have_text(MARKUP)
     run("five", "as numbers")
     run("5, 2", "got the shape [5, 2]")
     run("5, 3")
