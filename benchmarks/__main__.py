@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmarks.chart import draw_chart
 from benchmarks.contenders import open_python
+from benchmarks.first_visit import print_first_visit
 from benchmarks.measure import Timing, measure
 from benchmarks.workloads import WORKLOADS, Workload
 from tensorweb.host import script
@@ -106,6 +107,8 @@ def main() -> None:
         if is_chosen("import", "wasm", 1):
             print(f"\n{HEADER}")
             time_imports(browser)
+        if is_chosen("visit", "wasm", 1):
+            print_first_visit(browser)
     if options.chart:
         options.chart.write_text(draw_chart(bars))
 

@@ -73,6 +73,7 @@ class Server(ThreadingHTTPServer):
 
 class _Handler(SimpleHTTPRequestHandler):
     server: Server
+    protocol_version = "HTTP/1.1"  # browsers ignore the ETag of an older one, and cache nothing
     extensions_map = {
         ".js": "text/javascript",
         ".mjs": "text/javascript",
@@ -113,6 +114,11 @@ class _Handler(SimpleHTTPRequestHandler):
             return None
         body.seek(0)
         return body
+
+    def end_headers(self) -> None:
+        if not self.close_connection:  # so that no connection outlives the server
+            self.send_header("Connection", "close")
+        super().end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged: the terminal belongs to the page's own output."""
