@@ -45,10 +45,6 @@ class Watcher:
     def download(self, array: Array) -> np.ndarray:
         return backend_of(array._layout.device).download(array)
 
-    def peek(self, array: Array) -> np.ndarray:
-        """Download only to decide whether to raise an error, which leaves a recording valid."""
-        return self.download(array)
-
     def transfer(self, source: Array, layout: Layout) -> Storage:
         # Values cross in the target's order, and are cast on the host, which has every dtype.
         ordered = view_of(source._storage, source._layout.permuted(layout.order), source._offset)
@@ -58,6 +54,9 @@ class Watcher:
 
     def expose(self, array: Array) -> None:
         """numpy is about to get a `cpu` array's memory, and may read or write it at any time."""
+
+    def keep(self, array: Array) -> None:
+        """Nothing will read an array, but the kernel that wrote it may raise, and so must run."""
 
     def host_trip(self, name: str) -> None:
         """An operation is about to compute on the host, because no kernel can do its work."""

@@ -239,8 +239,22 @@ def reduced_dtype(kernel: Reduce) -> DType:
     return dtypes.int64 if kernel.combine.startswith("arg") else kernel.before.dtype
 
 
-def index_error(size: int | None = None, index: int | None = None) -> IndexError:
+# A bad index is the one fault that devices report, and all report the size of its axis. So a check
+# of values is a Gather that misses an axis, whose size, just under 2³⁰, stands for the error.
+_ERRORS_BY_SIZE: dict[int, tuple[type[Exception], str]] = {}
+
+
+@cache
+def size_for_error(error: type[Exception], message: str) -> int:
+    size = 2**30 - 2 - len(_ERRORS_BY_SIZE)
+    _ERRORS_BY_SIZE[size] = error, message
+    return size
+
+
+def index_error(size: int, index: int | None = None) -> Exception:
     """The error of a Gather or Scatter, with as much detail as the device can give."""
+    if size in _ERRORS_BY_SIZE:
+        error, message = _ERRORS_BY_SIZE[size]
+        return error(message)
     which = "an index" if index is None else f"index {index}"
-    extent = "" if size is None else f" with size {size}"
-    return OutOfBoundsError(f"{which} is out of bounds for a dimension{extent}")
+    return OutOfBoundsError(f"{which} is out of bounds for a dimension with size {size}")

@@ -20,7 +20,7 @@ class Memory(Storage):
         self.size = layout.reach[1] if size is None else size
         self.input: int | None = None  # the number of the tensor that brings it to each call
         self.constant: Storage | None = None
-        self.kept = False  # whether it outlives the call, as a result
+        self.kept = False  # whether it must be made though nothing reads it, as a result is
 
     def allocate(self) -> Storage:
         return dispatch.watcher().allocate(self.layout.restrided((self.size,)))

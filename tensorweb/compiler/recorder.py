@@ -128,10 +128,10 @@ class Recorder(Watcher):
     def download(self, array: Array) -> np.ndarray:
         if self.view(array).memory in self.changing:
             self.refuse("it reads a tensor's value in Python, or makes a shape that depends on one")
-        return self.peek(array)
-
-    def peek(self, array: Array) -> np.ndarray:
         return self._unrecorded(self.outer.download, array)
+
+    def keep(self, array: Array) -> None:
+        self.view(array).memory.kept = True
 
     def expose(self, array: Array) -> None:
         if array._storage in self.memories:

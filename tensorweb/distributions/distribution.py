@@ -9,7 +9,7 @@ from typing import Any
 import tensorweb as tw
 from tensorweb.core.shapes import Size
 from tensorweb.distributions.utils import broadcast_all
-from tensorweb.ops.checks import checked
+from tensorweb.ops.checks import require_all
 from tensorweb.tensor import Tensor
 
 Shape = Sequence[int]
@@ -33,7 +33,7 @@ class Distribution:
             self._validate_args = validate_args
         if self._validate_args:
             for name, value in self._parameters().items():
-                vars(self)[name] = self._checked(value, self.arg_constraints[name], name)
+                self._check(value, self.arg_constraints[name], name)
 
     def _set_up(self, validate_args: Flag, **parameters: Any) -> None:
         """Initialise a distribution of single numbers, whose parameters broadcast together."""
@@ -44,17 +44,16 @@ class Distribution:
     def _parameters(self) -> dict[str, Tensor]:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
-    def _checked(self, value: Tensor, constraint: Any, name: str) -> Tensor:
-        def complaint() -> str:
-            return (
-                f"Expected {name} (Tensor of shape {tuple(value.shape)}) of distribution {self} to "
-                f"satisfy the constraint {constraint}, but found invalid values:\n{value}"
-            )
-
-        return checked(value, constraint.check(value.detach()), complaint, ValueError)
+    def _check(self, value: Tensor, constraint: Any, name: str) -> None:
+        require_all(
+            constraint.check(value.detach()),
+            f"Expected {name} of distribution {type(self).__name__} to satisfy its constraint",
+            ValueError,
+            details=lambda: f" {constraint}, but found invalid values:\n{value}",
+        )
 
     def _validate_sample(self, value: Tensor) -> Tensor:
-        """`value`, if it is in the support. Go on with the result, as `checked` asks."""
+        """`value`, if it is in the support."""
         if not self._validate_args:
             return value
         if not isinstance(value, Tensor):
@@ -66,7 +65,9 @@ class Distribution:
             raise ValueError(
                 f"Value of shape {value.shape} does not fit batch_shape+event_shape {expected}"
             )
-        return value if self.support is None else self._checked(value, self.support, "the value")
+        if self.support is not None:
+            self._check(value, self.support, "the value")
+        return value
 
     def _extended_shape(self, sample_shape: Shape = ()) -> Size:
         return Size((*sample_shape, *self.batch_shape, *self.event_shape))

@@ -11,7 +11,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import division, exponential
 from tensorweb.formula.expression import Expr, eq, minimum, rem, sqrt, trunc, where
-from tensorweb.ops.checks import checked
+from tensorweb.ops.checks import require_all
 from tensorweb.ops.elementwise import (
     attach_operators,
     binary,
@@ -136,8 +136,7 @@ def _divide(operation: Pointwise, input: Operand, other: Any, into: Tensor | Non
     """Refuse an integer divisor of 0."""
     other = other.item() if isinstance(other, np.generic) else other
     if not result_type(input, other).is_floating_point:
-        message = "ZeroDivisionError: integer division or modulo by zero"
-        other = checked(other, other != 0, message)
+        require_all(other != 0, "ZeroDivisionError: integer division or modulo by zero")
     return operation(input, other, into=into)
 
 

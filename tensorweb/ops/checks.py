@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorweb.backends import dispatch
+from tensorweb.backends.interface import backend_of
+from tensorweb.backends.kernels import size_for_error
 from tensorweb.core import dtypes
 from tensorweb.core.devices import WEBGL
 from tensorweb.ops.places import Places, take_at
@@ -18,25 +20,28 @@ def require(condition: Any, message: str) -> None:
         raise RuntimeError(message)
 
 
-def checked(
-    value: Tensor,
+def require_all(
     condition: Tensor | bool,
-    message: str | Callable[[], str],
+    message: str,
     error: type[Exception] = RuntimeError,
+    *,
+    details: Callable[[], str] = str,
     waits: bool = True,
-) -> Tensor:
-    """`value`, if the condition holds everywhere. Go on with the result in place of `value`.
+) -> None:
+    """Raise unless a condition holds everywhere. The message is fixed, and `details` add to it.
 
-    Python cannot read a condition when a compiled program replays. There the value passes through
-    a gather, whose index is out of bounds if the condition fails, and that raises. Unless the
-    check `waits` for the GPU, the same holds on `webgl`.
+    Python cannot read a condition when a compiled program replays, so there the device checks it,
+    and gives the message alone. `webgl` does so too, unless the check `waits` for the GPU.
     """
     watcher = dispatch.watcher()
-    holds = condition.all() if isinstance(condition, Tensor) else None
-    is_deferred = holds is not None and holds.device is WEBGL and not waits
-    if not is_deferred and not (condition if holds is None else watcher.peek(holds).all()):
-        raise error(message if isinstance(message, str) else message())
-    if holds is None or not (watcher.records or is_deferred):
-        return value
-    places = Places(tuple(value.shape), (None, *range(value.ndim)))
-    return take_at("CheckBackward0", value.unsqueeze(0), places, [(~holds).to(dtypes.int32)])
+    if isinstance(condition, Tensor):
+        condition = condition.all()
+        if watcher.records or (condition.device is WEBGL and not waits):
+            axis = condition.expand(size_for_error(error, message))
+            index = condition.to(dtypes.int32) - 1
+            watcher.keep(take_at("Check", axis, Places((), (None,)), [index]))
+            if waits:
+                backend_of(condition.device).synchronize()
+            return
+    if not condition:
+        raise error(message + details())

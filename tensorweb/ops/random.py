@@ -19,7 +19,7 @@ from tensorweb.formula.exponential import exp, log1p
 from tensorweb.formula.expression import Expr, bitcast, cast, ceil, operand, rem, scalar, where
 from tensorweb.formula.random import Stream
 from tensorweb.formula.trigonometric import sin_cos_pi
-from tensorweb.ops.checks import checked, require
+from tensorweb.ops.checks import require, require_all
 from tensorweb.ops.creation import create, create_like
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.generator import Generator, default_generator
@@ -203,7 +203,7 @@ def normal(
     generator: Generator | None = None,
     **options: Any,
 ) -> Tensor:
-    std = checked(std, std >= 0, "normal expects std >= 0.0")
+    require_all(std >= 0, "normal expects std >= 0.0")
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
     if tensors:
         size = broadcast_shapes(*[x.shape for x in tensors])

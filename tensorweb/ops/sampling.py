@@ -10,7 +10,7 @@ from tensorweb.core.layout import Layout
 from tensorweb.formula.exponential import exp, log, log1p
 from tensorweb.formula.expression import Expr, cast, eq, floor, sqrt, where
 from tensorweb.formula.random import Stream
-from tensorweb.ops.checks import checked, require
+from tensorweb.ops.checks import require, require_all
 from tensorweb.ops.counting import searchsorted
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.generator import Generator
@@ -27,8 +27,7 @@ def _flip(stream: Stream, dtype: DType, chance: Expr) -> Expr:
 
 
 def _coin_flips(layout: Layout, generator: Generator | None, chance: Any) -> Tensor:
-    is_valid = (chance >= 0) & (chance <= 1)
-    chance = checked(chance, is_valid, "bernoulli expects probabilities from 0 to 1")
+    require_all((chance >= 0) & (chance <= 1), "bernoulli expects probabilities from 0 to 1")
     return draw(_flip, layout, generator, chance)
 
 
@@ -61,11 +60,11 @@ def multinomial(
     )
     weights = input.detach().to(input.dtype.compute)
     greatest = weights.amax(-1, True)
-    weights = weights / checked(
-        greatest,
+    require_all(
         _are_weights(weights, greatest),
         "probability tensor contains either `inf`, `nan` or element < 0, or a row of zeros",
     )
+    weights = weights / greatest
     if replacement and num_samples > 1:
         # A parallel sum may round unevenly, which must not give an empty class a share.
         bounds = scan_by_doubling(maximum, weights.cumsum(-1) * (weights > 0), input.ndim - 1)
@@ -118,7 +117,8 @@ def _poisson_attempt(stream: Stream, dtype: DType, rate: Expr, so_far: Expr) -> 
 @publish(method=False)
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     layout = input._layout.packed(only_floating(input.dtype).compute)
-    rate = checked(input.detach(), input >= 0, "poisson expects rates that are not negative")
+    rate = input.detach()
+    require_all(rate >= 0, "poisson expects rates that are not negative")
     counts = draw(_poisson_by_inversion, layout, generator, rate)
     for _ in range(_ATTEMPTS):
         counts = draw(_poisson_attempt, layout, generator, rate, counts)

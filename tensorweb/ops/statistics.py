@@ -8,7 +8,7 @@ from warnings import warn
 from tensorweb.autograd.tape import record
 from tensorweb.core.shapes import wrap_axes
 from tensorweb.formula.expression import Expr, eq, sqrt, where
-from tensorweb.ops.checks import checked, require
+from tensorweb.ops.checks import require, require_all
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Dims, Reducer, check_floating, count_along, kept_shape
 from tensorweb.ops.reductions import mean
@@ -102,7 +102,8 @@ def cov(
         if given is not None:
             message = "cov(): expected a weight of 0 or more for each observation"
             require(given.ndim <= 1 and given.numel() == len(weights), message)
-            weights = weights * checked(given, given >= 0, message)
+            require_all(given >= 0, message)
+            weights = weights * given
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, True) / total
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total

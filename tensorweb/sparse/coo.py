@@ -9,7 +9,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import Size, integers
 from tensorweb.ops import printing
-from tensorweb.ops.checks import checked
+from tensorweb.ops.checks import require_all
 from tensorweb.ops.composite import Composite
 from tensorweb.ops.creation import as_tensor
 from tensorweb.ops.pointwise import check_castable
@@ -196,7 +196,7 @@ def sparse_coo_tensor(
             f"size {list(shape)} does not fit {rank} sparse dims and values {list(values.shape)}"
         )
     is_inside = (indices >= 0) & (indices < indices.new_tensor(shape[:rank]).unsqueeze(1))
-    indices = checked(indices, is_inside, f"an index lies outside the size {list(shape)}")
+    require_all(is_inside, "an index lies outside the size", details=lambda: f" {list(shape)}")
     result = SparseTensor(indices, values, shape, bool(is_coalesced))
     return result.requires_grad_() if requires_grad else result
 

@@ -297,6 +297,35 @@ def test_in_the_page(in_browser, program, device):
     in_browser(compare, program, device)
 
 
+def failed_checks(device):
+    """For each check: the kind and text of its error in a replay, and in an eager call."""
+    functional = tw.nn.functional
+    checks = [
+        lambda x: functional.binary_cross_entropy(x, tw.ones(2)),
+        lambda x: tw.bernoulli(x),
+        lambda x: tw.arange(2) // (x > 0).long(),
+        lambda x: tw.distributions.Normal(0, x).mean * 1,
+        lambda x: functional.gaussian_nll_loss(x, x, x),
+    ]
+    with tw.device(device):
+        for check in checks:
+            compiled, errors = tw.compile(check, fullgraph=True), []
+            calls(compiled, tw.full((2,), 0.5))
+            for form in (compiled, check):
+                try:
+                    form(tw.tensor([0.5, -1.0])).tolist()
+                except Exception as error:
+                    errors.append((type(error), str(error)))
+            (kind, text), (eager_kind, eager_text) = errors
+            assert kind is eager_kind
+            assert eager_text.startswith(text) and "out of bounds" not in text
+            compiled(tw.full((2,), 0.5)).tolist()
+
+
+def test_a_failed_check_of_values_gives_its_own_error(in_browser, device):
+    in_browser(failed_checks, device)
+
+
 def test_tasks_that_interleave_keep_their_modes_and_results(in_browser):
     async def run():
         weight = tw.ones(2, requires_grad=True)

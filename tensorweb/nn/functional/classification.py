@@ -8,7 +8,7 @@ from tensorweb.formula.expression import Expr, cast, eq, maximum, ne, where
 from tensorweb.formula.function import function
 from tensorweb.nn.functional.activations import softened
 from tensorweb.nn.functional.reduction import Flag, Loss, chosen, reduced
-from tensorweb.ops.checks import checked
+from tensorweb.ops.checks import require_all
 from tensorweb.ops.launch import together
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.tensor import Tensor
@@ -139,7 +139,8 @@ def binary_cross_entropy(
     _check_same_shape(input, target)
     loss = _binary(chosen(size_average, reduce, reduction), input, target, weight=weight)
     message = "all elements of input and target should be between 0 and 1"
-    return checked(loss, _are_chances(input, target), message, waits=False)
+    require_all(_are_chances(input, target), message, waits=False)
+    return loss
 
 
 def binary_cross_entropy_with_logits(

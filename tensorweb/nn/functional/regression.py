@@ -10,7 +10,7 @@ from tensorweb.formula.exponential import exp, log
 from tensorweb.formula.expression import Expr, eq, maximum, where
 from tensorweb.formula.function import function
 from tensorweb.nn.functional.reduction import Flag, Loss, chosen, reduced
-from tensorweb.ops.checks import checked
+from tensorweb.ops.checks import require_all
 from tensorweb.tensor import Tensor
 
 
@@ -122,7 +122,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """The loss of normal distributions. A variance counts as at least `eps`."""
     is_valid = ~(var < 0) if isinstance(var, Tensor) else not var < 0
-    var = checked(var, is_valid, "var has negative entry/entries", ValueError)  # type: ignore[arg-type]
+    require_all(is_valid, "var has negative entry/entries", ValueError)
     if isinstance(var, Tensor) and var.shape != input.shape and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     constant = natural_log(2 * pi) / 2 if full else 0.0
