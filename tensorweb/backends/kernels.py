@@ -17,6 +17,7 @@ are widened on loading, and the main result has the wide dtype.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -24,7 +25,17 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import OutOfBoundsError
 from tensorweb.core.shapes import Shape
-from tensorweb.formula.expression import Expr, cast, constant, operand
+from tensorweb.formula.expression import (
+    Expr,
+    apply,
+    bitcast,
+    cast,
+    constant,
+    eq,
+    ne,
+    operand,
+    where,
+)
 
 
 class Map(NamedTuple):
@@ -94,6 +105,16 @@ class Window(NamedTuple):
     stride: Shape
     padding: Shape
     dilation: Shape
+
+    @property
+    def spans(self) -> Shape:
+        """How far one window reaches along each axis."""
+        return tuple([gap * (size - 1) + 1 for size, gap in zip(self.size, self.dilation)])
+
+    def extent(self, counts: Sequence[int]) -> Shape:
+        """How far so many windows reach along each axis, counted from the start of the padding."""
+        axes = zip(counts, self.stride, self.spans)
+        return tuple([(count - 1) * step + span for count, step, span in axes])
 
 
 class Convolution(NamedTuple):
@@ -232,6 +253,25 @@ def identity_of(combine: str, dtype: DType) -> Expr:
     least, greatest = dtype.limits()
     start = {"sum": 0, "prod": 1, "min": greatest, "max": least}[combine.removeprefix("arg")]
     return constant(start, dtype)
+
+
+def combined(combine: str, dtype: DType) -> Expr:
+    """The formula by which a `sum`, `prod`, `min` or `max` combines operands 0 and 1."""
+    primitive = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}[combine]
+    return apply(primitive, operand(0, dtype), operand(1, dtype))
+
+
+def sort_key(dtype: DType, descending: bool) -> Expr:
+    """An int32 or int64 that rises as Sort orders operand 0. The two zeros have the same key."""
+    signed = dtypes.int64 if dtype.itemsize == 8 else dtypes.int32
+    value = cast(operand(0, dtype), signed if dtype is dtypes.bool_ else dtype.compute)
+    key, (least, greatest) = bitcast(value, signed), signed.limits()
+    if dtype.is_floating_point:
+        size = key & greatest
+        key = where(ne(value, value), greatest, where(eq(key, size), size, -size))
+    elif not value.dtype.is_signed:
+        key ^= least
+    return ~key if descending else key
 
 
 def reduced_dtype(kernel: Reduce) -> DType:

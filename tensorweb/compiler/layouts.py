@@ -10,7 +10,7 @@ from tensorweb.backends.interface import backend_of
 from tensorweb.compiler.graph import Memory, Operation, Transfer, View
 from tensorweb.compiler.restride import follow
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import dense_strides
+from tensorweb.core.shapes import channels_last_order, dense_strides
 
 _FEWEST_CHANNELS = 4  # one vector
 
@@ -64,7 +64,7 @@ def _is_image(layout: Layout) -> bool:
 
 def _rearrange(memory: Memory, layout: Layout, users: list[Operation]) -> bool:
     """Make a memory channels-last, if every view of it can follow."""
-    strides = dense_strides(layout.shape, (0, *range(2, layout.rank), 1))
+    strides = dense_strides(layout.shape, channels_last_order(layout.rank))
     old, new = View(memory, layout, 0), View(memory, layout.restrided(layout.shape, strides), 0)
     moved = {
         view: new if view == old else follow(view, old, new)

@@ -34,6 +34,16 @@ class Size(tuple[int, ...]):
         return prod(self)
 
 
+def divide_up(count: int, unit: int) -> int:
+    """How many units cover a count."""
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    """The least multiple of a unit that covers a count."""
+    return count + -count % unit
+
+
 def integers(arguments: Sequence[Any]) -> Shape:
     """The integers in the arguments of a call such as `view(2, 3)` or `view((2, 3))`."""
     if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)):
@@ -92,6 +102,11 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> S
         strides[axis] = step
         step *= max(shape[axis], 1)
     return tuple(strides)
+
+
+def channels_last_order(rank: int) -> Shape:
+    """The axes of `[N, C, *spatial]` from outermost to innermost, with the channels innermost."""
+    return (0, *range(2, rank), 1)
 
 
 def memory_order(shape: Sequence[int], *operands: Sequence[int]) -> Shape:

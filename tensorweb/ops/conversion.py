@@ -18,7 +18,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.core.shapes import Shape, channels_last_order, dense_strides
 from tensorweb.formula.expression import bitcast, operand
 from tensorweb.ops.launch import Producer, complex_module, compute, copier, through_host
 from tensorweb.ops.registry import attach, publish
@@ -36,7 +36,7 @@ class MemoryFormat:
         return f"torch.{self.name}"
 
     def order(self, rank: int) -> Shape:
-        return (0, *range(2, rank), 1) if self.rank else tuple(range(rank))
+        return channels_last_order(rank) if self.rank else tuple(range(rank))
 
     def describes(self, layout: Layout) -> bool:
         """Whether a layout has its axes in this order, and is not simply contiguous."""

@@ -23,7 +23,6 @@ from tensorweb.ops.windows import (
     has_channels_last,
     image_layout,
     plan_tuned,
-    spans,
     windows,
 )
 from tensorweb.ops.writes import filled
@@ -101,7 +100,7 @@ def mean_pool(image: Tensor, window: Window, positions: Shape, after: Shape | No
     if after is not None:
         spatial = tuple(map(sum, zip(window.padding, spatial, after)))
         counted = window._replace(padding=(0,) * len(spatial))
-    ends = [(n - 1) * step + span for n, step, span in zip(positions, window.stride, spans(window))]
+    ends = window.extent(positions)
     if not any(counted.padding) and all(end <= length for end, length in zip(ends, spatial)):
         return sum_pool(image, window, positions, prod(window.size))
     counts = sum_pool(image.new_ones(1, 1, *spatial), counted, positions)

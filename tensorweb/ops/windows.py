@@ -14,7 +14,7 @@ from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Window
 from tensorweb.core.dtypes import Number
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.core.shapes import Shape, channels_last_order, dense_strides, divide_up
 from tensorweb.ops.launch import seen_as
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor
@@ -46,20 +46,15 @@ def window_of(count: int, size: Sizes, stride: Sizes, padding: Sizes, dilation: 
     )
 
 
-def spans(window: Window) -> Shape:
-    """How far a window reaches along each axis."""
-    return tuple(gap * (size - 1) + 1 for size, gap in zip(window.size, window.dilation))
-
-
 def count_positions(window: Window, spatial: Shape, ceil_mode: bool = False) -> Shape:
     """How often a window fits along each axis. In `ceil_mode`, the last may hang over the end."""
     counts = []
-    for length, span, step, padding in zip(spatial, spans(window), window.stride, window.padding):
+    for length, span, step, padding in zip(spatial, window.spans, window.stride, window.padding):
         count = (length + 2 * padding - span + (step - 1) * ceil_mode) // step + 1
         counts.append(min(count, (length + padding - 1) // step + 1) if ceil_mode else count)
     if min(counts) < 1 or min(spatial) < 1:
         raise RuntimeError(
-            f"Kernel size can't be greater than actual input size: a window of {spans(window)} "
+            f"Kernel size can't be greater than actual input size: a window of {window.spans} "
             f"does not fit in {spatial} with padding {window.padding}"
         )
     return tuple(counts)
@@ -73,7 +68,7 @@ def has_channels_last(layout: Layout) -> bool:
 
 
 def image_layout(like: Layout, shape: Shape, channels_last: bool) -> Layout:
-    order = (0, *range(2, len(shape)), 1) if channels_last else None
+    order = channels_last_order(len(shape)) if channels_last else None
     return like.restrided(shape, dense_strides(shape, order))
 
 
@@ -107,11 +102,8 @@ def block_of(tensor: Tensor, starts: Sequence[int], shape: Sequence[int]) -> Ten
 
 def padded_shape(shape: Shape, window: Window, positions: Shape) -> Shape:
     """The shape that holds both an image and all of its windows."""
-    axes = zip(shape[2:], window.padding, positions, window.stride, spans(window))
-    return shape[:2] + tuple(
-        max(before + length, (count - 1) * step + span)
-        for length, before, count, step, span in axes
-    )
+    axes = zip(shape[2:], window.padding, window.extent(positions))
+    return shape[:2] + tuple(max(before + length, reach) for length, before, reach in axes)
 
 
 def interior(padded: Tensor, window: Window, shape: Shape) -> Tensor:
@@ -133,7 +125,7 @@ def slide(padded: Tensor, window: Window, positions: Shape) -> Tensor:
 def add_windows(target: Tensor, values: Tensor, window: Window) -> None:
     """`target += values` for a view from `slide`, in as few parts as keep its windows apart."""
     shape, count = target._layout.shape, len(window.size)
-    widths = [-(-step // gap) for step, gap in zip(window.stride, window.dilation)]
+    widths = list(map(divide_up, window.stride, window.dilation))
     for first in product(*map(range, [0] * count, window.size, widths)):
         taps = [min(width, size - at) for width, size, at in zip(widths, window.size, first)]
         box = (0, 0, *first), (*shape[:2], *taps, *shape[2 + count :])

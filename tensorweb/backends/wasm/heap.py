@@ -14,6 +14,7 @@ from tensorweb.backends.wasm.assembler import PAGE_BYTES
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import OutOfMemoryError
+from tensorweb.core.shapes import divide_up, round_up
 from tensorweb.core.storage import Storage
 
 ALIGNMENT = 64  # of every block, and of its size: a cache line
@@ -22,7 +23,7 @@ _SPARE_POOLS = 1024
 
 
 def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return round_up(size, ALIGNMENT)
 
 
 class WasmStorage(Storage):
@@ -153,7 +154,7 @@ class Heap:
         end = self._end()
         missing = size - self._gaps.size_before(end)
         for growth in (max(missing, self.size // 8, _LEAST_GROWTH), missing):
-            pages = -(-growth // PAGE_BYTES)
+            pages = divide_up(growth, PAGE_BYTES)
             if self.size + pages * PAGE_BYTES <= self.limit and self._grow(pages):
                 self.size += pages * PAGE_BYTES
                 self._gaps.release(end, pages * PAGE_BYTES)

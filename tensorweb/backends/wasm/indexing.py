@@ -15,12 +15,12 @@ from tensorweb.backends.wasm.rows import Stream, along, cursors_at, streams_of
 from tensorweb.backends.wasm.values import I64, U64, Value
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.formula.expression import apply, cast, operand
+from tensorweb.formula.expression import cast
 
 _TILE = 2048  # elements
 _CROSSED_WIDTH = 16  # few enough that the lines of far-apart rows stay cached
-_PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
 _GET = "get"  # stands for Gather among Scatter's `combine`s
+_PLAIN_MOVES = (_GET, "set")
 
 
 class _Indexer:
@@ -59,9 +59,8 @@ def _move(
     def tile(rows: Value, columns: Value, *starts: Value) -> None:
         indexer = _Indexer(k, kinds, wraps)
         formula = None
-        if combine in _PRIMITIVES:
-            combined = apply(_PRIMITIVES[combine], operand(0, dtype), operand(1, dtype))
-            formula = Formulas(k, cast(combined, dtype))
+        if combine not in _PLAIN_MOVES:
+            formula = Formulas(k, cast(kernels.combined(combine, dtype), dtype))
 
         def move_row(places: Sequence[Value], streams: tuple[Stream, ...]) -> None:
             ends = indexer.indexed(places[0], places[2:]), places[1]
@@ -108,7 +107,7 @@ def _plan_move(
     combine = kernel.combine if isinstance(kernel, kernels.Scatter) else _GET
     indexed, plain = (inputs[0], outputs[0]) if combine == _GET else (outputs[0], inputs[0])
     dtype, count = plain.dtype, kernel.indexed
-    if combine not in _PRIMITIVES:  # values that only move need no code of their own
+    if combine in _PLAIN_MOVES:  # values that only move need no code of their own
         dtype = dtypes.BY_NAME[f"uint{8 * dtype.itemsize}"]
     steps = loops.byte_strides(indexed)
     arrays = Operands([dtype], [steps[count:]]) + Operands.of([plain, *inputs[1:]])

@@ -11,7 +11,7 @@ from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.values import I32, U32, Operand, Value, Variable
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, dense_strides, merge_axes
+from tensorweb.core.shapes import Shape, dense_strides, divide_up, merge_axes
 
 
 class Axis(NamedTuple):
@@ -26,7 +26,7 @@ class Axis(NamedTuple):
 
     def blocks(self, size: int) -> Axis:
         """The loop over this one's blocks of `size` turns, of which the last may be short."""
-        return Axis(-(-self.size // size), tuple([step * size for step in self.steps]))
+        return Axis(divide_up(self.size, size), tuple([step * size for step in self.steps]))
 
 
 def byte_strides(layout: Layout) -> Shape:

@@ -37,7 +37,7 @@ from tensorweb.backends.wasm.rows import (
 from tensorweb.backends.wasm.values import Value
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import MAX_RANK, Layout, layout_of
-from tensorweb.core.shapes import dense_strides, memory_order
+from tensorweb.core.shapes import dense_strides, divide_up, memory_order
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import operand
 
@@ -189,7 +189,7 @@ def _plan_reduce(kernel: kernels.Reduce, outputs: Layouts, inputs: Layouts) -> L
 def _in_parts(kernel: kernels.Reduce, axis: int, output: Layout, inputs: Layouts) -> Recipe:
     """Reduce parts of one axis apart, which threads can share, and then their results."""
     dtype, arity = kernel.before.dtype, kernel.arity
-    length = ceil(inputs[0].shape[axis] / _PARTS)
+    length = divide_up(inputs[0].shape[axis], _PARTS)
     whole, left = divmod(inputs[0].shape[axis], length)
     partials = layout_of(output.device, dtype, (whole + bool(left), *output.shape))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import accumulate
-from math import ceil
 
 from tensorweb.backends import kernels
 from tensorweb.backends.interface import Launch, Layouts
@@ -21,6 +20,7 @@ from tensorweb.backends.wasm.loops import Operands
 from tensorweb.backends.wasm.rows import Cursor, Four, Stream, along, cursors_at, streams_of
 from tensorweb.backends.wasm.values import Value
 from tensorweb.core import dtypes
+from tensorweb.core.shapes import divide_up
 
 _STRIP = 256  # lines that advance side by side
 _UNIT = 4096  # elements
@@ -76,7 +76,7 @@ def _plan_scan(kernel: kernels.Scan, outputs: Layouts, inputs: Layouts) -> Launc
     (line,), others = loops.split_axes(inputs[0], arrays.strides, [kernel.axis])
     lines = others.pop()
     across = lines.size >= 4 and (abs(lines.steps[1]) < abs(line.steps[1]) or line.size < 4)
-    width = min(lines.size, _STRIP if across else ceil(_UNIT / line.size))
+    width = min(lines.size, _STRIP if across else divide_up(_UNIT, line.size))
     streams = streams_of(arrays.dtypes, (lines if across else line).steps)
     return _scan(kernel.combine, streams, across).bind(
         outputs + inputs,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import ceil
 from typing import NamedTuple
 
 from tensorweb.backends import dispatch, kernels
@@ -16,8 +15,9 @@ from tensorweb.backends.wasm.values import I32, I32X4, U32, U64, Type, Value
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import layout_of
+from tensorweb.core.shapes import divide_up
 from tensorweb.core.storage import Array
-from tensorweb.formula.expression import Expr, bitcast, cast, ne, operand, where
+from tensorweb.formula.expression import Expr, bitcast
 
 _LONGEST_BY_INSERTION = 40
 _MOST_SCRATCH = 1 << 20
@@ -33,16 +33,10 @@ class _SortWithRoom(NamedTuple):
 
 
 def _key(dtype: DType, descending: bool) -> Expr:
-    """An unsigned integer that is ordered like the value, with NaN greatest and the zeros equal."""
-    value = cast(operand(0, dtype), dtypes.int32 if dtype is dtypes.bool_ else dtype.compute)
-    bits = 8 * value.dtype.itemsize
-    signed, unsigned = dtypes.BY_NAME[f"int{bits}"], dtypes.BY_NAME[f"uint{bits}"]
-    key, top = bitcast(value, signed), 1 << bits - 1
-    if dtype.is_floating_point:
-        magnitude = key & top - 1
-        key = where(ne(value, value), top - 1, where(key < 0, -magnitude, magnitude))
-    key = bitcast(key, unsigned) ^ (top if value.dtype.is_signed else 0)
-    return ~key if descending else key
+    """Unsigned, so that its highest byte sorts like the others."""
+    key = kernels.sort_key(dtype, descending)
+    unsigned = dtypes.uint64 if dtype.itemsize == 8 else dtypes.uint32
+    return bitcast(key ^ key.dtype.limits()[0], unsigned)
 
 
 class _Line:
@@ -165,7 +159,7 @@ def _plan_sort(
 
         return Recipe(steps)
     lines = others.pop()
-    width = min(lines.size, ceil(_UNIT / line.size))
+    width = min(lines.size, divide_up(_UNIT, line.size))
     return _sort(streams_of(arrays.dtypes, line.steps)[2], kernel.descending, has_room).bind(
         outputs + inputs,
         cost=width * line.size * 12,

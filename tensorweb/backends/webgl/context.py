@@ -11,11 +11,12 @@ import numpy as np
 
 from tensorweb.backends import kernels
 from tensorweb.backends.cpu.storage import host_array
-from tensorweb.backends.webgl.textures import Extent, Limits, divide_up, extent_of, per_texel
+from tensorweb.backends.webgl.textures import Extent, Limits, extent_of, per_texel
 from tensorweb.core import dtypes
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge, read_shader
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
+from tensorweb.core.shapes import divide_up
 from tensorweb.core.storage import Storage
 
 if IN_PYODIDE:

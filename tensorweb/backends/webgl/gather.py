@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from tensorweb.backends import kernels
+from tensorweb.backends.kernels import combined
 from tensorweb.backends.webgl.addressing import SAME, locate
 from tensorweb.backends.webgl.context import FAULT, LEAST_PLACE
 from tensorweb.backends.webgl.maps import computed
-from tensorweb.backends.webgl.reductions import combined, emit_reduce
+from tensorweb.backends.webgl.reductions import emit_reduce
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.views import View

@@ -11,20 +11,19 @@ from contextlib import contextmanager
 from math import prod
 
 from tensorweb.backends import kernels
+from tensorweb.backends.axes import with_unit_axes
 from tensorweb.backends.webgl.addressing import TEXEL, Reader, coordinates, distance, locate
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import computed, emit_map, operands_of, with_position
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
-from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.backends.webgl.writes import whole
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.core.shapes import dense_strides, merge_axes
+from tensorweb.core.shapes import dense_strides, divide_up, merge_axes
 from tensorweb.formula.expression import (
     Expr,
-    apply,
     cast,
     eq,
     ne,
@@ -37,19 +36,12 @@ from tensorweb.formula.expression import (
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 64, 2048
 _MOST_LANE_OUTPUTS = 2**20  # folding by lanes needs four partial results for each
 
-_PRIMITIVES = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum"}
-
-
-def combined(combine: str, dtype: DType) -> Expr:
-    """The formula that combines operands 0 and 1."""
-    return apply(_PRIMITIVES[combine], operand(0, dtype), operand(1, dtype))
-
 
 def accumulation(
     shader: Shader, combine: str, dtype: DType, total: str, term: str, mask: str | None = None
 ) -> str:
     """A statement that combines a term into the variable `total`, in the lanes of a bvec4 mask."""
-    formula = combined(combine, dtype)
+    formula = kernels.combined(combine, dtype)
     if mask:
         formula = where(operand(2, dtypes.bool_), formula, operand(0, dtype))
     return f"{total} = {shader.apply(formula, [total, term, mask or ''])};"
@@ -240,6 +232,6 @@ def emit_plain_matmul(
         right.spread(shape, (*batch, rank, rank - 1)),
     ]
     product = widen(operand(0, left.dtype)) * widen(operand(1, right.dtype))
-    output, *rest = [view.spread((*output.shape, 1), range(rank)) for view in (output, *rest)]
+    output, *rest = map(with_unit_axes, (output, *rest))
     summed = kernels.Reduce("sum", (rank,), 2, product, kernel.tail)
     emit_reduce(routine, summed, output, [*factors, *rest], scalars)

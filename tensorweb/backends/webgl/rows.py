@@ -16,19 +16,15 @@ from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.sorting import sorted_rows
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.backends.webgl.writes import whole
-from tensorweb.core.dtypes import float32, int32, uint32
+from tensorweb.core.dtypes import float32, int32
 from tensorweb.formula.exponential import log, quick_exp
 from tensorweb.formula.expression import (
     Expr,
-    bitcast,
     cast,
-    eq,
-    ne,
     operand,
     scalar,
     sqrt,
     substitute,
-    where,
     widen,
 )
 
@@ -117,21 +113,8 @@ def emit_sort(
     """For dtypes of up to 32 bits."""
     axes = [*(axis for axis in range(len(inputs[0].shape)) if axis != kernel.axis), kernel.axis]
     source, values, indices = (view.along(axes) for view in (*inputs, *outputs))
-    key = _rising_key(operand(0, source.dtype))
-    _, origins = sorted_rows(
-        routine, computed(routine, ~key if kernel.descending else key, [source])
-    )
+    key = kernels.sort_key(source.dtype, kernel.descending)
+    _, origins = sorted_rows(routine, computed(routine, key, [source]))
     step = source.strides[-1]
     take(routine, values, source.at_first(len(axes) - 1), origins, [step], step)
     emit_map(routine, [cast(operand(0, int32), indices.dtype)], [indices], [origins])
-
-
-def _rising_key(value: Expr) -> Expr:
-    """An int32 that sorts as the value does, with both zeros equal and NaN greatest."""
-    if value.dtype is uint32:
-        return bitcast(value ^ 2**31, int32)
-    if not value.dtype.is_floating_point:
-        return cast(value, int32)
-    bits = bitcast(widen(value), int32)
-    size = bits & 2**31 - 1
-    return where(ne(value, value), 2**31 - 1, where(eq(bits, size), size, -size))

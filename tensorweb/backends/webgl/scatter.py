@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from math import prod
 
 from tensorweb.backends import kernels
+from tensorweb.backends.kernels import combined
 from tensorweb.backends.webgl.addressing import SAME, locate
 from tensorweb.backends.webgl.context import FAULT
 from tensorweb.backends.webgl.formulas import type_of
 from tensorweb.backends.webgl.gather import checked_places, take
 from tensorweb.backends.webgl.maps import computed, copied
-from tensorweb.backends.webgl.reductions import accumulation, combined, emit_reduce, reduced
+from tensorweb.backends.webgl.reductions import accumulation, emit_reduce, reduced
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
 from tensorweb.backends.webgl.sorting import run_starts, sorted_rows

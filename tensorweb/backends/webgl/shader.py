@@ -17,9 +17,9 @@ from contextlib import contextmanager
 from tensorweb.backends.webgl import library
 from tensorweb.backends.webgl.formulas import define, float_bits, from_words, type_of
 from tensorweb.backends.webgl.routine import Routine, Scalars, word_of
-from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import Argument, Block
 from tensorweb.core.dtypes import DType, float16
+from tensorweb.core.shapes import divide_up
 from tensorweb.formula.expression import Expr
 
 # A system resets a GPU that stays about 2 s in one job. A weak one does this many in under 0.2 s.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import OutOfMemoryError
+from tensorweb.core.shapes import divide_up, round_up
 
 
 class Limits(NamedTuple):
@@ -71,10 +72,6 @@ def per_texel(dtype: DType) -> int:
     return 2 if dtype.itemsize == 8 else 4
 
 
-def divide_up(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
 class Extent(NamedTuple):
     """The texture of a storage."""
 
@@ -106,4 +103,4 @@ def extent_of(dtype: DType, size: int, limits: Limits, width: int | None = None)
         )
     # Few distinct heights let the pool reuse textures between shapes.
     unit = 1 << max(rows.bit_length() - 4, 0)
-    return Extent(format, width, divide_up(rows, unit) * unit, rows)
+    return Extent(format, width, round_up(rows, unit), rows)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from tensorweb.backends.webgl.addressing import distance, reader_at
 from tensorweb.backends.webgl.routine import Routine
 from tensorweb.backends.webgl.shader import Shader
-from tensorweb.backends.webgl.textures import divide_up, extent_of, per_texel
+from tensorweb.backends.webgl.textures import extent_of, per_texel
 from tensorweb.backends.webgl.views import View
 from tensorweb.core import dtypes
-from tensorweb.core.shapes import merge_axes
+from tensorweb.core.shapes import divide_up, merge_axes
 from tensorweb.formula.expression import operand, where
 
 

@@ -20,7 +20,6 @@ from tensorweb.ops.windows import (
     hashable,
     image_layout,
     per_axis,
-    spans,
     window_of,
 )
 from tensorweb.tensor import Tensor
@@ -94,7 +93,7 @@ def _transposed(rank: int, input: Layout, weight: Layout, bias: Any, *options: A
     extra = per_axis(output_padding, rank, "output_padding", 0)
     if any(more >= max(steps) for more, *steps in zip(extra, window.stride, window.dilation)):
         raise RuntimeError("output padding must be smaller than either stride or dilation")
-    axes = zip(input.shape[2:], window.stride, spans(window), window.padding, extra)
+    axes = zip(input.shape[2:], window.stride, window.spans, window.padding, extra)
     spatial = [(count - 1) * step + span - 2 * cut + more for count, step, span, cut, more in axes]
     if min(spatial) < 1 or 0 in input.shape[2:]:
         raise RuntimeError(

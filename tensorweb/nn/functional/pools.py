@@ -14,7 +14,7 @@ from tensorweb.core.shapes import Shape
 from tensorweb.nn.functional.spatial import check_batched, named
 from tensorweb.ops import pooling
 from tensorweb.ops.ranges import arange
-from tensorweb.ops.windows import Sizes, count_positions, hashable, per_axis, spans, window_of
+from tensorweb.ops.windows import Sizes, count_positions, hashable, per_axis, window_of
 from tensorweb.tensor import Tensor
 
 
@@ -32,7 +32,7 @@ def _geometry(
     input: Layout, ceil_mode: bool, size: Any, stride: Any, *rest: Any
 ) -> tuple[Window, Shape]:
     window = window_of(input.rank - 2, size, size if stride in (None, ()) else stride, *rest)
-    if any(2 * padding > span for padding, span in zip(window.padding, spans(window))):
+    if any(2 * padding > span for padding, span in zip(window.padding, window.spans)):
         raise RuntimeError(
             f"pad should be at most half of the kernel size, but got pad={window.padding} "
             f"and kernel_size={window.size}"

@@ -15,7 +15,7 @@ from tensorweb.onnx.operators.elementwise import widened
 from tensorweb.onnx.operators.registry import Ints, operator
 from tensorweb.ops import pooling
 from tensorweb.ops.convolution import Convolution
-from tensorweb.ops.windows import overlap_add, spans, window_of
+from tensorweb.ops.windows import overlap_add, window_of
 from tensorweb.tensor import Tensor
 
 
@@ -56,7 +56,7 @@ def geometry(
     if len(spatial) != len(size) or not size:
         raise ValueError(f"a window of {list(size)} cannot slide over {list(spatial)}")
     window, after = sliding.window(size), sliding.after(len(size))
-    axes = list(zip(spatial, window.stride, spans(window)))
+    axes = list(zip(spatial, window.stride, window.spans))
     if sliding.auto_pad.startswith("SAME"):
         before, after = sliding.split([(n - 1) // step * step + span - n for n, step, span in axes])
         window = window._replace(padding=before)
@@ -66,7 +66,7 @@ def geometry(
         # A window that only rounding up adds must start before the padding at the end.
         positions.append(count - bool(ceil_mode and (count - 1) * step >= length + first))
     if min(positions) < 1 or min(after) < 0:
-        raise ValueError(f"a window of {list(spans(window))} does not fit in {list(spatial)}")
+        raise ValueError(f"a window of {list(window.spans)} does not fit in {list(spatial)}")
     return window, tuple(positions), after
 
 
@@ -106,7 +106,7 @@ def _backward(
     """The convolution of which a transposed one is the gradient."""
     window, positions = sliding.window(weight.shape[2:]), x.shape[2:]
     _checked(x, weight, weight.shape[0], groups)
-    axes = zip(positions, window.stride, spans(window), extra or [0] * len(positions), strict=True)
+    axes = zip(positions, window.stride, window.spans, extra or [0] * len(positions), strict=True)
     whole = [(count - 1) * step + span + more for count, step, span, more in axes]
     if not wanted and sliding.auto_pad.startswith("SAME"):
         wanted = tuple(count * step for count, step in zip(positions, window.stride))

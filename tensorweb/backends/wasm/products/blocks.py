@@ -24,7 +24,7 @@ from tensorweb.backends.wasm.products.tiles import (
 )
 from tensorweb.backends.wasm.rows import mode_of
 from tensorweb.backends.wasm.values import I32, Value, Variable
-from tensorweb.core.shapes import Shape
+from tensorweb.core.shapes import Shape, divide_up, round_up
 from tensorweb.formula.expression import Expr
 
 PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
@@ -149,8 +149,8 @@ def _direct_product(k: KernelBuilder, tiles: Tiles, swapped: bool, tail: Tail) -
 
 def even_parts(size: int, most: int, grain: int) -> int:
     """The size, in whole grains, of the fewest equal parts that are not much over `most`."""
-    parts = -(-size // max(most, grain))
-    return -(-size // (parts * grain)) * grain
+    parts = divide_up(size, max(most, grain))
+    return round_up(divide_up(size, parts), grain)
 
 
 def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
@@ -158,7 +158,7 @@ def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -
     least = _LEAST_UNIT_WORK // (depth * (_UNTILED if method in (DOTS, ROW_SUMS) else 1))
     share = max(batch * rows * columns // _LEAST_UNITS, least)
     if method == ROW_SUMS:  # it streams best through whole rows
-        each = max(-(-columns // machine().threads), least, 64)
+        each = max(divide_up(columns, machine().threads), least, 64)
         return _ROW_GRAIN, even_parts(columns, min(each, _SUMS), 16)
     if method == DOTS:  # several rows share the columns while those are cached
         cached = _CACHED // depth if rows > 1 else columns

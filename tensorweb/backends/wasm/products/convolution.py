@@ -6,12 +6,12 @@ from math import prod
 from typing import NamedTuple
 
 from tensorweb.backends import kernels
+from tensorweb.backends.axes import grouped, with_unit_axes
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm.launch import planner
 from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
-from tensorweb.backends.wasm.products.images import grouped
 from tensorweb.backends.wasm.products.matmul import plan_matmul
 from tensorweb.backends.wasm.products.sliding import plan_depthwise
 from tensorweb.backends.wasm.products.winograd import plan_winograd
@@ -67,9 +67,7 @@ def _plan_filter(
     windows = images.windows_of(source.layout, window, counts).broadcast(shape)
     filter_step = weights.strides[0 if groups > 1 else 1]
     taps = weights.restrided(shape, (0, filter_step, *still, *weights.strides[3:]))
-    output, *further = [
-        each.restrided(each.shape + (1,) * len(counts), each.strides + still) for each in results
-    ]
+    output, *further = [with_unit_axes(each, len(counts)) for each in results]
     factors = [source.seen_as(windows), staging.as_given(taps)]
     return staging.summed_product(range(image.rank, len(shape)), tail, output, factors, further)
 

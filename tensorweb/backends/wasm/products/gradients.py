@@ -8,13 +8,13 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.axes import grouped
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm.launch import planner
 from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
 from tensorweb.backends.wasm.products.convolution import GroupedConvolution
-from tensorweb.backends.wasm.products.images import grouped
 from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array, view_of

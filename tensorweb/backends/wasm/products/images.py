@@ -6,27 +6,16 @@ from collections.abc import Sequence
 from math import prod
 from operator import mul
 
+from tensorweb.backends.axes import grouped
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.staging import Part, Staged
 from tensorweb.core.layout import MAX_ELEMENTS, Layout
-from tensorweb.core.shapes import Shape
-
-
-def _channels_last(rank: int) -> Shape:
-    return (0, *range(2, rank), 1)
+from tensorweb.core.shapes import channels_last_order
 
 
 def is_channels_last(layout: Layout) -> bool:
     return layout.strides[1] == 1 or layout.shape[1] == 1
-
-
-def grouped(layout: Layout, axis: int, groups: int) -> Layout:
-    """One axis as two: the groups, and what lies in each."""
-    shape, strides = list(layout.shape), list(layout.strides)
-    shape[axis : axis + 1] = groups, shape[axis] // groups
-    strides.insert(axis, strides[axis] * shape[axis + 1])
-    return layout.restrided(shape, strides)
 
 
 def as_planes(window: Window, *layouts: Layout) -> tuple[Window, list[Layout]]:
@@ -41,7 +30,7 @@ def with_adjacent_channels(image: Layout) -> Staged:
     """An image in a compute dtype, whose channels fill a vector with one load."""
     if image.dtype is image.dtype.compute and is_channels_last(image):
         return staging.as_given(image)
-    return staging.copied(image, _channels_last(image.rank))
+    return staging.copied(image, channels_last_order(image.rank))
 
 
 def padded(image: Layout, window: Window, counts: Sequence[int], channels_last: bool) -> Staged:
@@ -49,18 +38,17 @@ def padded(image: Layout, window: Window, counts: Sequence[int], channels_last: 
 
     Negative padding cuts it short. Unless its channels must be last, a copy is contiguous.
     """
-    before, reaches = window.padding, zip(counts, window.size, window.stride, window.dilation)
-    extent = [(count - 1) * step + (size - 1) * gap + 1 for count, size, step, gap in reaches]
+    before, extent = window.padding, window.extent(counts)
     skipped = [max(-count, 0) for count in before]
     axes = zip(image.shape[2:], before, extent)
     kept = [max(min(size + count, total) - max(count, 0), 0) for size, count, total in axes]
     source = image.restrided((*image.shape[:2], *kept), image.strides)
     source_shift = sum(map(mul, skipped, image.strides[2:]))
-    is_whole = kept == extent
+    is_whole = tuple(kept) == extent
     is_in_order = is_channels_last(image) or not channels_last
     if is_whole and is_in_order and image.dtype is image.dtype.compute:
         return staging.as_given(source, source_shift)
-    order = _channels_last(image.rank) if channels_last else None
+    order = channels_last_order(image.rank) if channels_last else None
     target = staging.widened(image, (*image.shape[:2], *extent), order)
     shift = sum(max(count, 0) * step for count, step in zip(before, target.strides[2:]))
     inside = Part(target.restrided(source.shape, target.strides), shift, source, source_shift)

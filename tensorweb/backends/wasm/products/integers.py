@@ -21,7 +21,7 @@ from tensorweb.backends.wasm.products.staging import Part, Staged
 from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.dtypes import DType, int8, int16, int32
 from tensorweb.core.layout import Layout, layout_of
-from tensorweb.core.shapes import wrap_axes
+from tensorweb.core.shapes import divide_up, round_up, wrap_axes
 from tensorweb.core.storage import Array
 from tensorweb.formula.expression import Expr, leaves, operand, substitute, widen
 
@@ -35,7 +35,7 @@ def _in_words(factor: Layout, dtype: DType, rows: int) -> Staged:
     """`[*batch, lines, K]` in a new dtype, with so many lines of whole 32-bit words."""
     source = staging.distinct(factor, factor.rank - 2)
     group = 4 // dtype.itemsize
-    shape = (*source.shape[:-2], rows, -(-source.shape[-1] // group) * group)
+    shape = (*source.shape[:-2], rows, round_up(source.shape[-1], group))
     target = layout_of(factor.device, dtype, shape)
     if source is target:
         return staging.as_given(source)
@@ -59,7 +59,7 @@ def _rows(left: Layout, dtype: DType) -> Staged:
 
 def _panels(right: Layout, dtype: DType) -> Staged:
     width, group = panel_width(dtype), 4 // dtype.itemsize
-    count = -(-right.shape[-1] // width)
+    count = divide_up(right.shape[-1], width)
     words = _in_words(staging.transposed(right), dtype, count * width)
     *batch, _, depth = words.layout.shape
     source = words.layout.restrided((*batch, count, width, depth // group, group))

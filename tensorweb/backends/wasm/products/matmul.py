@@ -7,6 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.axes import with_unit_axes
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.wasm.launch import planner
 from tensorweb.backends.wasm.products import staging
@@ -95,10 +96,7 @@ class _Arrangement(NamedTuple):
 
 def _plan_across_batch(tail: Expr, given: _Arrangement) -> Recipe:
     """Many minute products as a reduction, in which vectors can run along the batch."""
-    output, *further = [
-        each.restrided((*each.shape, 1), (*each.strides, 0))
-        for each in (given.output, *given.further)
-    ]
+    output, *further = map(with_unit_axes, (given.output, *given.further))
     shape = (*output.shape[:-1], given.left.shape[-1])
     left, right = given.left.strides, given.right.strides
     factors = [

@@ -24,6 +24,7 @@ from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.values import I32, I32X4, U32, U32X4, Value, Variable
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import divide_up, round_up
 from tensorweb.formula.expression import Expr
 
 _STRIPS = (7, 4, 1)  # windows in a strip; the usual networks' widths are multiples of seven
@@ -67,7 +68,7 @@ class _Strip(NamedTuple):
 
     def line_bytes(self) -> int:
         """The size of a line's addresses, in whole vectors."""
-        return -(-len(self.meetings()) // 4) * 16
+        return round_up(4 * len(self.meetings()), 16)
 
     def start(self, k: KernelBuilder) -> tuple[Value, ...]:
         return constant_lanes(k, self.dtype, kernels.identity_of(self.combine, self.dtype).value)
@@ -170,7 +171,7 @@ def _plan_slide(kernel: Slide, outputs: Layouts, inputs: Layouts) -> Launch:
     (rows, taps), stride, padding, dilation = kernel.window
     image, dtype, weighted = inputs[0], inputs[0].dtype, kernel.arity == 2
     batch, channels, height, width = outputs[0].shape
-    windows = min(_STRIPS, key=lambda count: -(-width // count) * (count + 2))
+    windows = min(_STRIPS, key=lambda count: divide_up(width, count) * (count + 2))
     unrolled = taps if taps <= _WIDEST_LINE else 1
     strip = _Strip(dtype, kernel.combine, weighted, windows, unrolled, stride[1], dilation[1])
     lines = [

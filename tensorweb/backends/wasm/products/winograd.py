@@ -30,6 +30,7 @@ from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, cl
 from tensorweb.backends.wasm.values import F32X4, I32, U32, Value
 from tensorweb.core.dtypes import float32
 from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import divide_up, round_up
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import Expr
 
@@ -187,13 +188,13 @@ def _plan_patches(kernel: Winograd, outputs: Layouts, inputs: Layouts) -> Launch
 
     count = loops.turns(patches)
     block_patches = even_parts(count, _MOST_PATCHES, 2)
-    blocks = -(-count // block_patches)
+    blocks = divide_up(count, block_patches)
     # Blocks that share patches each transform them, so the columns are cut only to feed threads.
     threads = max(machine().threads, 2)
     cuts = 1 if blocks % threads == 0 or blocks >= 4 * threads else threads
-    block_columns = even_parts(columns, -(-columns // cuts), 8)
+    block_columns = even_parts(columns, divide_up(columns, cuts), 8)
 
-    point_step = -(-channels // 16) * 64 + 64
+    point_step = round_up(4 * channels, 64) + 64
     evaluated = _ROW_LIST_BYTES + point_step + (block_patches + SHORT) * _PITCH
     down = Axis(count, (1, 0, *[0] * len(tails)))
     across = Axis(columns, (0, _POINTS * channels * 4, *by_column))
@@ -253,7 +254,7 @@ def plan_winograd(
     ):
         return None
     batch, _, height, width = output.shape
-    patches = batch * -(-height // _MADE) * -(-width // _MADE)
+    patches = batch * divide_up(height, _MADE) * divide_up(width, _MADE)
     if patches < _LEAST_PATCHES or patches * _POINTS > 0.5 * 9 * batch * height * width:
         return None
     main = [images.with_adjacent_channels(image), _evaluated_filters(weights)]

@@ -11,6 +11,7 @@ from math import prod
 from typing import Any
 
 from tensorweb.backends import kernels
+from tensorweb.backends.axes import grouped
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.webgl.products.factors import Factor
@@ -29,22 +30,14 @@ from tensorweb.backends.webgl.products.tiles import TINY
 from tensorweb.backends.webgl.products.windows import windows_of
 from tensorweb.backends.webgl.products.winograd import plan_winograd
 from tensorweb.backends.webgl.routine import Emitter, Routine
-from tensorweb.backends.webgl.textures import Limits, divide_up
+from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import merge_axes
+from tensorweb.core.shapes import merge_axes, round_up
 
 BATCH, GROUP, MADE, CHANNEL = range(4)
 
 _NARROW = 4  # the rows of a tile run across the batch if an output is narrower than this
-
-
-def grouped(view: View, axis: int, groups: int) -> View:
-    """One axis as two: the groups, and what lies in each."""
-    shape, strides = list(view.shape), list(view.strides)
-    shape[axis : axis + 1] = groups, shape[axis] // groups
-    strides.insert(axis, strides[axis] * shape[axis + 1])
-    return view.restrided(shape, strides)
 
 
 class Axes:
@@ -132,7 +125,7 @@ def _emit_pointwise(
 def can_tile(factor: Layout, size: int, channels: int, groups: int, limits: Limits) -> bool:
     """Whether tiles take the dtype, and can hold so many results with their lanes rounded up."""
     lanes = groups if groups == channels else channels // groups
-    return factor.dtype.is_floating_point and fits(size // lanes * 4 * divide_up(lanes, 4), limits)
+    return factor.dtype.is_floating_point and fits(size // lanes * round_up(lanes, 4), limits)
 
 
 def plan_with_weights(

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.axes import grouped
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.products.convolution import (
     BATCH,
@@ -14,7 +15,6 @@ from tensorweb.backends.webgl.products.convolution import (
     MADE,
     Axes,
     can_tile,
-    grouped,
     plan_with_weights,
 )
 from tensorweb.backends.webgl.products.factors import Factor
@@ -64,8 +64,8 @@ def _plan_mirrored(
     shape = (groups * channels, made, *size)
     in_place = flipped.reshaped(shape)
     mirrored = in_place or weights.restrided(shape)
-    spans = zip(size, window.dilation, window.padding, strict=True)
-    window = window._replace(padding=tuple((n - 1) * gap - before for n, gap, before in spans))
+    axes = zip(window.spans, window.padding, strict=True)
+    window = window._replace(padding=tuple(span - 1 - before for span, before in axes))
     forward = kernels.Convolution(window, groups, kernel.tail)
     if dispatch.plan_for(forward, outputs, (gradient, mirrored, *further)) is None:
         return None

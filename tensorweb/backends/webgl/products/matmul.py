@@ -21,10 +21,11 @@ from tensorweb.backends.webgl.products.operands import (
 from tensorweb.backends.webgl.products.tiles import TINY
 from tensorweb.backends.webgl.reductions import emit_plain_matmul
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
-from tensorweb.backends.webgl.textures import Limits, divide_up
+from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import divide_up
 from tensorweb.formula.expression import cast, operand, widen
 
 _FEW_USES = 4  # of each element: too few to repay a copy

@@ -11,10 +11,10 @@ from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.maps import computed
 from tensorweb.backends.webgl.products.merging import Results
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
-from tensorweb.backends.webgl.textures import Limits, divide_up
+from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import dense_strides
+from tensorweb.core.shapes import dense_strides, round_up
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import operand
 
@@ -36,7 +36,7 @@ def is_aligned(view: View | Layout, axis: int, offset: int = 0) -> bool:
 def _aligned_form(view: View | Layout, axis: int) -> tuple[list[int], list[int]]:
     """The shape and order of an aligned copy, which has nothing twice and whole texels."""
     shape = [size if step else 1 for size, step in zip(view.shape, view.strides, strict=True)]
-    shape[axis] = 4 * divide_up(shape[axis], 4)
+    shape[axis] = round_up(shape[axis], 4)
     return shape, [*[each for each in view.order if each != axis], axis]
 
 

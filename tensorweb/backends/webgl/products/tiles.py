@@ -16,10 +16,10 @@ from tensorweb.backends.webgl.addressing import coordinates, loops
 from tensorweb.backends.webgl.products.factors import Factor, FactorReader, Guard, Spot
 from tensorweb.backends.webgl.routine import Routine
 from tensorweb.backends.webgl.shader import Shader
-from tensorweb.backends.webgl.textures import Limits, divide_up, extent_of
+from tensorweb.backends.webgl.textures import Limits, extent_of
 from tensorweb.backends.webgl.views import Block, counter
 from tensorweb.core import dtypes
-from tensorweb.core.shapes import Shape, dense_strides, merge_axes
+from tensorweb.core.shapes import Shape, dense_strides, divide_up, merge_axes
 
 TINY = 1 << 15  # multiplications that take less time than a larger shader takes to compile
 LONGEST_SUM = 16384  # the terms of one fragment, which keeps sums accurate and draws short

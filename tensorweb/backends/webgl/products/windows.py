@@ -19,10 +19,9 @@ from tensorweb.backends.webgl.products.merging import Results, drawing, indices
 from tensorweb.backends.webgl.reductions import accumulation
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
-from tensorweb.backends.webgl.textures import divide_up
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.core import dtypes
-from tensorweb.core.shapes import Shape, dense_strides
+from tensorweb.core.shapes import Shape, dense_strides, divide_up
 from tensorweb.formula.expression import Expr, constant, eq, ne, operand, where, widen
 
 MOST_TAPS = 1024  # that one fragment loops over; the plain definitions work in stages
@@ -42,8 +41,8 @@ def windows_of(image: View, window: Window, counts: Sequence[int]) -> Factor:
         )
 
     guards = []
-    for axis, (count, size, stride, before, gap) in enumerate(zip(counts, *window), planes):
-        if before > 0 or (count - 1) * stride + (size - 1) * gap - before >= image.shape[axis]:
+    for axis, (before, reach) in enumerate(zip(window.padding, window.extent(counts)), planes):
+        if before > 0 or reach - before > image.shape[axis]:
             steps = tuple(int(each == axis) for each in range(len(image.shape)))
             guards.append(Guard(slid(View(None, image.shape, steps)), image.shape[axis]))
     return Factor(slid(image), tuple(guards))
@@ -135,8 +134,7 @@ def emit_overlaps(
     """
     shape, rank = results.output.shape, len(window.size)
     planes = len(shape) - rank
-    spans = [(size - 1) * gap + 1 for size, gap in zip(window.size, window.dilation)]
-    turns = list(map(divide_up, spans, window.stride))
+    turns = list(map(divide_up, window.spans, window.stride))
     steps = [view.strides[planes:] for view in shares]
     firsts = [
         view.restrided(shape + view.shape[planes:], view.strides[:planes] + (0,) * rank + step)

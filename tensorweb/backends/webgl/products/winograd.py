@@ -21,11 +21,11 @@ from tensorweb.backends.webgl.products.tiles import multiply
 from tensorweb.backends.webgl.products.windows import windows_of
 from tensorweb.backends.webgl.routine import Routine
 from tensorweb.backends.webgl.shader import Shader
-from tensorweb.backends.webgl.textures import Limits, divide_up
+from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.core import dtypes
 from tensorweb.core.layout import layout_of
-from tensorweb.core.shapes import dense_strides
+from tensorweb.core.shapes import dense_strides, divide_up, round_up
 from tensorweb.core.storage import Array, view_of
 from tensorweb.formula.expression import constant, operand, widen
 
@@ -64,7 +64,7 @@ def _transformed_weights(weights: Array) -> Array:
     given, device = weights._layout, weights._layout.device
     made, channels, _, width = given.shape
     shape = (*given.shape, _POINTS)
-    strides = dense_strides((4 * divide_up(made, 4), channels, 1, width, _POINTS), (4, 3, 2, 1, 0))
+    strides = dense_strides((round_up(made, 4), channels, 1, width, _POINTS), (4, 3, 2, 1, 0))
     result = dispatch.allocate(
         layout_of(device, dtypes.float32, (made, channels, 1, width, _POINTS), strides)
     )
@@ -83,7 +83,7 @@ def _transformed_image(routine: Routine, image: View, bands: int, padding: int) 
     """`[points, batch, bands, channels, width]`, for so many bands of four rows of the output."""
     image = aligned(routine, image, 1)
     (batch, channels, height, width), strides = image.shape, image.strides
-    shape = (batch, bands, _POINTS, width, 4 * divide_up(channels, 4))
+    shape = (batch, bands, _POINTS, width, round_up(channels, 4))
     result = routine.scratch(dtypes.float32, shape)
     shader = Shader(routine, [result.memory])
     sample, band, point, along = coordinates(shader, "first", (*shape[:3], width * shape[4]))
