@@ -131,5 +131,5 @@ vec4 long_to_float(Long a) {
 
 vec4 long_to_float_signed(Long a) {
   vec4 size = long_to_float(long_abs_signed(a));
-  return mix(size, -size, long_is_negative(a));
+  return choose(long_is_negative(a), -size, size);
 }

@@ -8,11 +8,11 @@ int rank = texel - left;
 int low = max(0, rank - right_count), high = min(rank, right - left);
 while (low < high) {
   int middle = (low + high) >> 1;
-  int from_left = fetch(PAIRS, left + middle).x;
-  int from_right = fetch(PAIRS, right + rank - 1 - middle).x;
+  int from_left = ifetch(PAIRS, left + middle).x;
+  int from_right = ifetch(PAIRS, right + rank - 1 - middle).x;
   if (from_left <= from_right) low = middle + 1;
   else high = middle;
 }
-ivec4 a = fetch(PAIRS, left + low), b = fetch(PAIRS, right + rank - low);
+ivec4 a = ifetch(PAIRS, left + low), b = ifetch(PAIRS, right + rank - low);
 bool is_left = rank - low >= right_count || (left + low < right && a.x <= b.x);
 output0 = is_left ? a : b;

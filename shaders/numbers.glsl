@@ -3,19 +3,37 @@
 // It is never set. Compilers would fold a plain 0 in 0 * x and 0 / x, which may be NaN.
 uniform vec4 opaque_zero;
 
+// Always 0. Browsers let Metal and Direct3D reorder float arithmetic, and assume that it is finite,
+// in any shader that does not call `isnan`.
+int ask_for_strict_floats() {
+#ifdef SWIFTSHADER
+  return 0;
+#else
+  return int(isnan(opaque_zero.x));
+#endif
+}
+
 // Compilers turn `a < b ? a : b` into min, and `!(a < b)` into `a >= b`, which is wrong for NaN.
 bvec4 opaque(bvec4 comparison) {
   return notEqual(vec4(comparison), opaque_zero);
 }
 
-vec4 choose(bvec4 condition, vec4 a, vec4 b) {
-  return mix(b, a, condition);
-}
+// On Metal, `mix` blends even by booleans, so a NaN or an infinity on the other side would spoil it.
 ivec4 choose(bvec4 condition, ivec4 a, ivec4 b) {
   return b ^ ((a ^ b) & -ivec4(condition));
 }
 uvec4 choose(bvec4 condition, uvec4 a, uvec4 b) {
   return b ^ ((a ^ b) & (0u - uvec4(condition)));
+}
+vec4 choose(bvec4 condition, vec4 a, vec4 b) {
+#ifdef SWIFTSHADER
+  return mix(b, a, condition);
+#else
+  return intBitsToFloat(choose(condition, floatBitsToInt(a), floatBitsToInt(b)));
+#endif
+}
+float choose(bool condition, float a, float b) {
+  return condition ? a : b;
 }
 
 // Compilers may assume that floats are never NaN, so the test is on their bits.
@@ -28,7 +46,7 @@ bvec4 is_nan(vec4 x) {
 }
 
 vec4 nan_where(bvec4 condition, vec4 x) {
-  return mix(x, vec4(uintBitsToFloat(0x7fc00000u)), condition);
+  return choose(condition, vec4(uintBitsToFloat(0x7fc00000u)), x);
 }
 
 vec4 nan_if_either(vec4 a, vec4 b, vec4 x) {
@@ -43,8 +61,34 @@ vec4 greatest(vec4 a, vec4 b) {
   return nan_if_either(a, b, max(a, b));
 }
 
+// `total - a * b` where the two nearly cancel. The products of 12-bit halves are exact.
+vec4 shortfall(vec4 total, vec4 a, vec4 b) {
+  vec4 a_head = intBitsToFloat(floatBitsToInt(a) & -4096), a_rest = a - a_head;
+  vec4 b_head = intBitsToFloat(floatBitsToInt(b) & -4096), b_rest = b - b_head;
+  return total - a_head * b_head - a_head * b_rest - a_rest * b_head - a_rest * b_rest;
+}
+
+// A GPU's quotients and roots may be 3 ulp off, so that 41 / 41 is below 1. One step of Newton's
+// method mends that. A step that is not tiny comes of a special value, and is not taken.
+vec4 refined(vec4 guess, vec4 change) {
+  bvec4 is_tiny = lessThan(magnitude_bits(change), magnitude_bits(guess) - (20 << 23));
+  return choose(is_tiny, guess + change, guess);
+}
+
+vec4 divide(vec4 a, vec4 b) {
+  vec4 guess = a / b;
+#ifndef SWIFTSHADER
+  guess = refined(guess, shortfall(a, guess, b) / b);
+#endif
+  return guess;
+}
+
 vec4 square_root(vec4 x) {
-  return nan_where(lessThan(x, vec4(0)), sqrt(x));
+  vec4 guess = sqrt(x);
+#ifndef SWIFTSHADER
+  guess = refined(guess, 0.5 * shortfall(x, guess, guess) / guess);
+#endif
+  return nan_where(lessThan(x, vec4(0)), guess);
 }
 
 // Render targets round to half precision as they like, so values arrive there already rounded.

@@ -4,8 +4,8 @@ ivec4 row = at / KEYS, key = at - row * KEYS;
 ivec4 count = ivec4(0);
 for (int stride = TOP; stride > 0; stride >>= 1) {
   ivec4 more = min(count + stride, LENGTH), last = row * LENGTH + more - 1;
-  ivec4 found = ivec4(fetch(PAIRS, last.x).x, fetch(PAIRS, last.y).x,
-                      fetch(PAIRS, last.z).x, fetch(PAIRS, last.w).x);
+  ivec4 found = ivec4(ifetch(PAIRS, last.x).x, ifetch(PAIRS, last.y).x,
+                      ifetch(PAIRS, last.z).x, ifetch(PAIRS, last.w).x);
   count = choose(lessThan(found, key), more, count);
 }
 output0 = count;

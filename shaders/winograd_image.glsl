@@ -9,7 +9,7 @@ ivec4 down = min(POINT, 1) + LANES * (is_outer ? 2 : 1);
 ivec4 margin = (TOP + down) | (HEIGHT - 1 - TOP - down) | (5 - down);
 ivec4 at = PLACE + down * ROW;
 bvec4 is_outside = lessThan(margin, ivec4(0));
-output0 = weights.x * mix(fetch_at(IMAGE, at.x), vec4(0), is_outside.xxxx)
-        + weights.y * mix(fetch_at(IMAGE, at.y), vec4(0), is_outside.yyyy)
-        + weights.z * mix(fetch_at(IMAGE, at.z), vec4(0), is_outside.zzzz)
-        + weights.w * mix(fetch_at(IMAGE, at.w), vec4(0), is_outside.wwww);
+output0 = weights.x * choose(is_outside.xxxx, vec4(0), fetch_at(IMAGE, at.x))
+        + weights.y * choose(is_outside.yyyy, vec4(0), fetch_at(IMAGE, at.y))
+        + weights.z * choose(is_outside.zzzz, vec4(0), fetch_at(IMAGE, at.z))
+        + weights.w * choose(is_outside.wwww, vec4(0), fetch_at(IMAGE, at.w));

@@ -14,11 +14,9 @@ from tests.table import cases_in, compare, outcome, outcomes
 TESTS = Path(__file__).parent
 FILES = sorted(path.stem for path in (TESTS / "cases").glob("*.py"))
 
-SMALL_GPU = {
-    "TENSORWEB_MAX_TEXTURE_SIZE": "2048",
-    "TENSORWEB_MAX_DRAW_BUFFERS": "4",
-    "TENSORWEB_SOFTWARE_TUNING": "0",
-}
+# Pages with the shaders that real GPUs get. Other pages have those that suit SwiftShader.
+LARGE_GPU = {"TENSORWEB_SOFTWARE_TUNING": "0"}
+SMALL_GPU = LARGE_GPU | {"TENSORWEB_MAX_TEXTURE_SIZE": "2048", "TENSORWEB_MAX_DRAW_BUFFERS": "4"}
 
 # For each target: its device, and the options of its page.
 TARGETS = {
@@ -30,7 +28,7 @@ TARGETS = {
     "small_gpu": ("webgl", {"env": SMALL_GPU}),
     "compiled_on_host": ("cpu", None),
     "compiled_simd": ("wasm", {}),
-    "compiled_gpu": ("webgl", {}),
+    "compiled_gpu": ("webgl", {"env": SMALL_GPU}),
 }
 
 

@@ -8,7 +8,13 @@ import tensorweb as tw
 from tensorweb.backends import dispatch, kernels
 from tensorweb.core import dtypes
 from tensorweb.formula.expression import cast, operand, position, scalar
-from tests.test_cases import SMALL_GPU
+from tests.test_cases import LARGE_GPU, SMALL_GPU
+
+
+@pytest.fixture
+def in_browser(shared_page):
+    """The switches lie where a real GPU has them."""
+    return shared_page(env=LARGE_GPU)
 
 
 def gpu(values):

@@ -9,9 +9,9 @@ import torch
 
 import tensorweb as tw
 from tests.backends.shader_rules import check_shaders
-from tests.test_cases import SMALL_GPU
+from tests.test_cases import LARGE_GPU, SMALL_GPU
 
-PAGES = {"default": {}, "small_gpu": {"env": SMALL_GPU}}
+PAGES = {"swiftshader": {}, "small_gpu": {"env": SMALL_GPU}, "large_gpu": {"env": LARGE_GPU}}
 
 
 def whole_numbers(seed, *shape):
@@ -41,7 +41,7 @@ def compare(page, function, arrays, gradients=False, tolerance=0.0):
 def in_turn(cases):
     """Each case on each page. Without --full, the pages take turns."""
     return [
-        pytest.param(page, case, id=f"{name}, {page}", marks=[pytest.mark.full] * ((i + j) % 2))
+        pytest.param(page, case, id=f"{name}, {page}", marks=[pytest.mark.full] * bool((i + j) % 3))
         for i, (name, case) in enumerate(cases.items())
         for j, page in enumerate(PAGES)
     ]
@@ -95,7 +95,7 @@ def test_what_lies_beside_a_factor_stays_out_of_the_result(gpu):
     compare(gpu, lambda t, a, b: a[:37, :41] @ b[:41, :35], [left, right])
 
 
-@pytest.mark.parametrize("which", ["default"])
+@pytest.mark.parametrize("which", ["large_gpu"])
 @pytest.mark.parametrize("channels", [6, 48])
 def test_kept_copies_follow_writes_to_the_weights(gpu, channels):
     def repeated(library, image, weights, matrix):
@@ -179,7 +179,7 @@ def test_compiled_layers_with_tails_between_them(gpu, dtype):
     compare(gpu, run, arrays, tolerance=max(1e-5, 2 * torch.finfo(dtype).eps))
 
 
-@pytest.mark.parametrize("which", ["default"])
+@pytest.mark.parametrize("which", ["large_gpu"])
 def test_compiled_training_transforms_the_weights_in_each_step(gpu):
     def train(library, image, weights):
         def step(image):
@@ -196,7 +196,7 @@ def test_compiled_training_transforms_the_weights_in_each_step(gpu):
     compare(gpu, train, arrays, tolerance=1e-5)
 
 
-@pytest.mark.parametrize("which", ["default"])
+@pytest.mark.parametrize("which", ["large_gpu"])
 @pytest.mark.parametrize("size", [1024, 1025])
 def test_pools_with_long_windows(gpu, size):
     def pools(library, signal):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensorweb.backends.webgl.formulas import type_of
 from tensorweb.backends.webgl.shader import Shader
+from tensorweb.backends.webgl.textures import format_of
 from tensorweb.backends.webgl.views import View
 from tensorweb.core.dtypes import DType, int32
 from tensorweb.core.shapes import Shape, dense_strides, merge_axes
@@ -34,7 +35,7 @@ class Reader(NamedTuple):
         if self.sampler is None or self.access == APART:
             return self.load_apart(plus, self.shortcut if self.dtype.itemsize < 8 else APART)
         if self.is_here and not plus:
-            return f"{type_of(self.dtype)}(fetch_here({self.sampler}))"
+            return self._read("fetch_here")
         return self._read(self.access, f"{self.place} + {plus}" if plus else self.place)
 
     def load_apart(self, plus: str, function: str = APART) -> str:
@@ -42,10 +43,11 @@ class Reader(NamedTuple):
         places = f"{self.places} + {plus}" if plus else self.places
         return places if self.sampler is None else self._read(function, places)
 
-    def _read(self, function: str, place: str) -> str:
+    def _read(self, function: str, place: str = "") -> str:
+        arguments = f"{self.sampler}, {place}" if place else self.sampler
         if self.dtype.itemsize == 8:
-            return f"{function}_long({self.sampler}, {place})"
-        return f"{type_of(self.dtype)}({function}({self.sampler}, {place}))"
+            return f"{function}_long({arguments})"
+        return f"{type_of(self.dtype)}({format_of(self.dtype).prefix}{function}({arguments}))"
 
 
 def coordinates(shader: Shader, index: str, shape: Shape, kind: str = "int") -> list[str]:

@@ -76,7 +76,7 @@ class Context:
             loses_half_infinity="SwiftShader" in self.renderer,
         )
         if "SwiftShader" in self.renderer and _setting("SOFTWARE_TUNING", 1):
-            self.limits = self.limits._replace(samples_quickly=True, busy_fragments=1024)
+            self.limits = self.limits._replace(tuned_for_swiftshader=True, busy_fragments=1024)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call the bridge, and raise its errors as ours."""

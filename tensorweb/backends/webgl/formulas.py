@@ -24,12 +24,13 @@ _ARITHMETIC = {
     "le": "lessThanEqual({0}, {1})",
     "eq": "equal({0}, {1})",
     "ne": "not(equal({0}, {1}))",
+    "where": "choose({0}, {1}, {2})",
 }
 _FLOAT = _ARITHMETIC | {
     "lt": "opaque(lessThan({0}, {1}))",
     "le": "opaque(lessThanEqual({0}, {1}))",
     "muladd": "{0} * {1} + {2}",
-    "div": "{0} / {1}",
+    "div": "divide({0}, {1})",
     "minimum": "least({0}, {1})",
     "maximum": "greatest({0}, {1})",
     "sqrt": "square_root({0})",
@@ -37,7 +38,6 @@ _FLOAT = _ARITHMETIC | {
     "ceil": "ceil({0})",
     "trunc": "trunc({0})",
     "round": "roundEven({0})",
-    "where": "mix({2}, {1}, {0})",
     "quick_exp": "quick_exp({0})",
 }
 _INTEGER = _ARITHMETIC | {
@@ -51,7 +51,6 @@ _INTEGER = _ARITHMETIC | {
     "not": "~{0}",
     "shl": "{0} << {1}",
     "shr": "{0} >> {1}",
-    "where": "choose({0}, {1}, {2})",
 }
 _BOOLEAN = {
     "eq": "equal({0}, {1})",

@@ -16,6 +16,9 @@ _HEADER = "#version 300 es\n" + "".join(
     for kind in ("float", "int", "sampler2D", "sampler2DArray", "isampler2D", "usampler2D")
 )
 
+# What `$` and `$scalar` stand for in a function that serves each type of texture.
+_KINDS = {"": "float", "i": "int", "u": "uint"}
+
 _NAME = re.compile(r"\w+")
 _DEFINED = re.compile(r"(\w+) ?[({;]")
 
@@ -26,15 +29,22 @@ def template(name: str) -> str:
     return re.sub(r" *//.*\n", "", read_shader(name))
 
 
+def _instances(text: str) -> list[str]:
+    if "$" not in text:
+        return [text]
+    return [text.replace("$scalar", kind).replace("$", prefix) for prefix, kind in _KINDS.items()]
+
+
 @lru_cache(maxsize=1)
 def _definitions() -> list[tuple[str, set[str], str]]:
     """Each function's name, the names that it mentions, and its text; callers first."""
-    texts = [text for name in _FILES for text in template(name).strip().split("\n\n")]
+    written = [text for name in _FILES for text in template(name).strip().split("\n\n")]
+    texts = [instance for text in written for instance in _instances(text)]
     return [(_DEFINED.findall(text)[0], set(_NAME.findall(text)), text) for text in reversed(texts)]
 
 
 @lru_cache(maxsize=1024)
-def complete(body: str, samples: bool) -> str:
+def complete(body: str, for_swiftshader: bool) -> str:
     """The source of a shader, from its own declarations and functions."""
     mentioned = set(_NAME.findall(body))
     texts = [body]
@@ -42,4 +52,4 @@ def complete(body: str, samples: bool) -> str:
         if name in mentioned:
             mentioned |= mentions
             texts.append(text)
-    return _HEADER + "#define SAMPLED\n" * samples + "\n".join(reversed(texts))
+    return _HEADER + "#define SWIFTSHADER\n" * for_swiftshader + "\n".join(reversed(texts))

@@ -48,7 +48,6 @@ class Shader:
             kind = f"{block.extent.format.prefix}vec4"
             self._declarations.append(f"layout(location = {number}) out {kind} output{number};")
         self._lines = [
-            "ivec2 here = ivec2(gl_FragCoord.xy);",
             f"int texel = here.y * {self.uniform(targets[0].extent.width)} + here.x;",
             f"int first = {'(texel >> 1)' if targets[0].dtype.itemsize == 8 else 'texel'} * 4;",
         ]
@@ -155,12 +154,15 @@ class Shader:
         """Add the draw to the routine. `fetches` is roughly how many one fragment makes."""
         vectors = divide_up(len(self._words), 4)
         parts = [f"uniform ivec4 words[{vectors}];", *self._declarations]
-        source = "\n".join([*parts, "void main() {", *self._opening, *self._lines, "}\n"])
+        # Only formulas depend on the order of their arithmetic. Sums of products may be quick.
+        strict = " + ask_for_strict_floats()" if self._functions else ""
+        parts += "void main() {", f"ivec2 here = ivec2(gl_FragCoord.xy){strict};"
+        source = "\n".join([*parts, *self._opening, *self._lines, "}\n"])
         extent = self.targets[0].extent
         rows_per_job = _FETCHES_PER_JOB // (extent.width * max(fetches, 1))
         command = {
             "name": "draw",
-            "source": library.complete(source, self._routine.limits.samples_quickly),
+            "source": library.complete(source, self._routine.limits.tuned_for_swiftshader),
             "words": self._words + [0] * (4 * vectors - len(self._words)),
             "patches": self._patches,
             "inputs": [block.number for block in self._inputs],

@@ -17,7 +17,7 @@ class Limits(NamedTuple):
     samplers: int = 16
     # SwiftShader renders infinity to half precision as NaN, and 2**16 as infinity.
     loses_half_infinity: bool = False
-    samples_quickly: bool = False  # whether floats are best read by sampling, as on SwiftShader
+    tuned_for_swiftshader: bool = False  # which shaders/ sees as the macro SWIFTSHADER
     busy_fragments: int = 16384  # enough to fill the GPU
 
 

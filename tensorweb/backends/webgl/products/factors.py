@@ -130,7 +130,7 @@ class FactorReader:
             return value
         margins = [self._margin(number, spot) for number in range(1, len(self._walks))]
         is_outside = f"lessThan(ivec4({' | '.join(margins)}), ivec4(0)){'.x' * (kind == 'float')}"
-        return self._once(kind, f"mix({value}, {kind}(0), {is_outside})")
+        return self._once(kind, f"choose({is_outside}, {kind}(0), {value})")
 
     def _margin(self, number: int, spot: Spot) -> str:
         """A variable that is negative where a guard fails."""

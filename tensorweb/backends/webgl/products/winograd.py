@@ -137,5 +137,5 @@ def _emit_winograd(
         with reader.each_stretch():
             outer, *inner = [reader.load(f"{band} + {point} * {next_point}") for point in points]
             pairs = [f"({plus} + {side} * {minus})" for plus, minus in (inner[:2], inner[2:])]
-            shader.line(f"{total} += mix({outer}, vec4(0), {is_inner});")
+            shader.line(f"{total} += choose({is_inner}, vec4(0), {outer});")
             shader.line(f"{total} += {pairs[0]} + {scale} * {pairs[1]};")
