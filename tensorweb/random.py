@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tensorweb.ops.generator import (
+    Generator,
     default_generator,
     get_rng_state,
     initial_seed,
@@ -29,9 +30,9 @@ __all__ = [
 @contextmanager
 def fork_rng(devices: Any = None, enabled: bool = True) -> Iterator[None]:
     """Undo the block's effect on the default generator, which serves all `devices`."""
-    state = get_rng_state()
+    before = Generator().follow(default_generator)
     try:
         yield
     finally:
         if enabled:
-            set_rng_state(state)
+            default_generator.follow(before)

@@ -7,6 +7,7 @@ counting alone frees a graph.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from itertools import count
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -29,23 +30,32 @@ Result = TypeVar("Result", bound="Variable")
 
 _sequence = count()
 _dying: list[dict[str, Any]] = []
+_collection: ContextVar[list[Saved] | None] = ContextVar("saved_values", default=None)
 
 
 class Saved:
-    """A tensor's values and place in the graph, kept for a gradient rule."""
+    """A tensor's values and place in the graph, kept for a gradient rule.
+
+    `utils.checkpoint` replaces the `values` with a function that saves them anew when needed.
+    """
 
     __slots__ = ("edge", "values", "version")
 
     def __init__(self, tensor: Variable, results: Sequence[Any]) -> None:
-        self.values = tensor.detach()
+        self.values: Any = tensor.detach()
         self.version = tensor._storage.version
         self.edge: Edge = tensor._edge() if tensor._tracked else None
         for slot, result in enumerate(results):
             if result is tensor:
                 self.edge = slot  # an edge to the saving node itself would be a cycle
                 break
+        if (collection := _collection.get()) is not None:
+            collection.append(self)
 
     def restore(self, node: Node) -> Variable:
+        if callable(self.values):
+            again = self.values()
+            self.values, self.version = again.values, again.version
         values, edge = self.values, self.edge
         if values._storage.version != self.version:
             raise RuntimeError(
@@ -61,6 +71,20 @@ class Saved:
         tensor = values.detach()
         tensor._set_history((node, edge) if isinstance(edge, int) else edge)
         return tensor
+
+
+def collect_saved(call: Callable[[], Any]) -> tuple[Any, list[Saved]]:
+    """A call's result, and all that its operations saved for backward, in order."""
+    outer, saved = _collection.get(), list[Saved]()
+    try:
+        _collection.set(saved)
+        return call(), saved
+    finally:
+        _collection.set(outer)
+
+
+def is_collecting_saved() -> bool:
+    return _collection.get() is not None
 
 
 class Partial(NamedTuple):

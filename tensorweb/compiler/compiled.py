@@ -11,7 +11,7 @@ from warnings import warn_explicit
 
 from tensorweb.autograd.engine import grad
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
-from tensorweb.autograd.tape import record_joint
+from tensorweb.autograd.tape import is_collecting_saved, record_joint
 from tensorweb.backends import dispatch
 from tensorweb.compiler.recorder import Obstacle, Recorder
 from tensorweb.compiler.recording import Recording, settings
@@ -168,7 +168,8 @@ class Compiled:
         """
         if self._is_differentiated or recording.has_effects or recording.leaves is None:
             return False
-        return not any(tensor.requires_grad for tensor in arguments)
+        # A checkpoint needs its two runs to save the same values.
+        return not is_collecting_saved() and not any(tensor.requires_grad for tensor in arguments)
 
     def _replay_deferring(
         self, recording: Recording, inputs: list[Any], structure: Structure

@@ -37,6 +37,16 @@ class Generator:
         dispatch.runtime_scalars(move)  # so that a compiled program does it at each replay
         return self
 
+    def follow(self, other: Generator) -> Generator:
+        """Go to where another stands. Unlike a saved state, a compiled program can repeat this."""
+
+        def move() -> tuple[()]:
+            self._seed, self._count = other._seed, other._count
+            return ()
+
+        dispatch.runtime_scalars(move)
+        return self
+
     def seed(self) -> int:
         """Start again from a seed that the system picks, and return it."""
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()

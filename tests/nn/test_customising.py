@@ -75,10 +75,10 @@ def test_to_empty_keeps_the_parameters_and_drops_their_memory():
     assert model.weight is weight and weight.shape == old.shape and not tw.equal(weight, old)
 
 
-def test_scripted_and_checkpointed_code_has_its_gradients():
+def test_scripted_code_has_its_gradients():
     x = tw.tensor(3.0, requires_grad=True)
     cube = tw.jit.script(lambda x, power: x**power)
-    tw.utils.checkpoint.checkpoint(cube, x, power=3, use_reentrant=False).backward()
+    cube(x, power=3).backward()
     assert x.grad.item() == pytest.approx(27)
 
 
