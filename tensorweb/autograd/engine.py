@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorweb.autograd.hooks import Hooks
 from tensorweb.autograd.mode import in_grad_mode, is_anomaly_enabled, is_grad_enabled
-from tensorweb.autograd.tape import Edge, Node, Partial, is_unshared
+from tensorweb.autograd.tape import Edge, Node, Partial, is_unshared, leaves_under, nodes_under
 from tensorweb.core.layout import Layout
 from tensorweb.core.storage import Array
 
@@ -32,10 +32,7 @@ def backward(
         wanted = _edges(inputs)
         for tensor in inputs:
             tensor.retain_grad()
-    keep_graph = create_graph if retain_graph is None else retain_graph
-    found = in_grad_mode(
-        create_graph, _propagate, _seeds(tensors, grad_tensors), wanted, keep_graph
-    )
+    found = _run(_seeds(tensors, grad_tensors), wanted, retain_graph, create_graph)
     in_grad_mode(create_graph, _accumulate_all, found)
 
 
@@ -52,10 +49,7 @@ def grad(
     """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
     inputs = _listed(inputs)
     wanted = _edges(inputs)
-    keep_graph = create_graph if retain_graph is None else retain_graph
-    found = in_grad_mode(
-        create_graph, _propagate, _seeds(outputs, grad_outputs), wanted, keep_graph
-    )
+    found = _run(_seeds(outputs, grad_outputs), wanted, retain_graph, create_graph)
     grads = [found.get(edge) for edge in wanted]
     for number, tensor in enumerate(inputs):
         if grads[number] is None and materialize_grads:
@@ -68,12 +62,18 @@ def grad(
     return tuple(grads)
 
 
+def _run(
+    seeds: list[tuple[Edge, Tensor]], wanted: list[Edge] | None, retain: bool | None, create: bool
+) -> dict[Edge, Tensor]:
+    return in_grad_mode(create, _propagate, seeds, wanted, create if retain is None else retain)
+
+
 def _listed(tensors: Tensors) -> list[Tensor]:
     return [tensors] if isinstance(tensors, Array) else list(tensors)
 
 
-def _edges(inputs: Tensors) -> list[Edge]:
-    edges = [tensor._edge() for tensor in _listed(inputs)]
+def _edges(inputs: list[Tensor]) -> list[Edge]:
+    edges = [tensor._edge() for tensor in inputs]
     if not edges:
         raise RuntimeError("`inputs` cannot be empty")
     if any(edge is None for edge in edges):
@@ -106,28 +106,15 @@ def _seeds(outputs: Tensors, grads: Tensors) -> list[tuple[Edge, Tensor]]:
     return seeds
 
 
-def _nodes_under(roots: list[Edge]) -> set[Node]:
-    nodes: set[Node] = set()
-    stack = list(roots)
-    while stack:
-        edge = stack.pop()
-        if type(edge) is tuple and edge[0] not in nodes:
-            nodes.add(edge[0])
-            stack.extend(edge[0].edges)
-    return nodes
-
-
 def reaches_beyond(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> bool:
     """Whether the outputs depend on any other leaf that requires a gradient."""
-    roots, known = [output._edge() for output in outputs], set(leaves)
-    edges = [*roots, *(edge for node in _nodes_under(roots) for edge in node.edges)]
-    return any(isinstance(edge, Array) and edge not in known for edge in edges)
+    return not leaves_under([output._edge() for output in outputs]).issubset(leaves)
 
 
 def _leading_to(wanted: set[Edge], roots: list[Edge]) -> set[Node]:
     """The nodes under the roots that must run for a gradient to reach a wanted edge."""
     useful: set[Node] = set()
-    for node in sorted(_nodes_under(roots), key=attrgetter("sequence")):
+    for node in sorted(nodes_under(roots), key=attrgetter("sequence")):
         for edge in node.edges:
             if edge in wanted or (type(edge) is tuple and edge[0] in useful):
                 useful.add(node)

@@ -197,6 +197,23 @@ class _JointNode(Node):
             self.freed, self.saved = True, ()
 
 
+def nodes_under(roots: Sequence[Edge]) -> set[Node]:
+    nodes: set[Node] = set()
+    stack = list(roots)
+    while stack:
+        edge = stack.pop()
+        if type(edge) is tuple and edge[0] not in nodes:
+            nodes.add(edge[0])
+            stack.extend(edge[0].edges)
+    return nodes
+
+
+def leaves_under(roots: Sequence[Edge]) -> set[Any]:
+    """The leaves that a gradient at the roots would reach."""
+    edges = [*roots, *(edge for node in nodes_under(roots) for edge in node.edges)]
+    return {edge for edge in edges if isinstance(edge, Array)}
+
+
 def unchanged(grad: Any) -> Any:
     """The rule of an operation that passes its gradient on as it is."""
     return grad

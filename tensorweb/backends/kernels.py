@@ -281,20 +281,20 @@ def reduced_dtype(kernel: Reduce) -> DType:
 
 # A bad index is the one fault that devices report, and all report the size of its axis. So a check
 # of values is a Gather that misses an axis, whose size, just under 2³⁰, stands for the error.
-_ERRORS_BY_SIZE: dict[int, tuple[type[Exception], str]] = {}
+_FIRST_ERROR_SIZE = 2**30 - 2**16
+_ERRORS: list[tuple[type[Exception], str]] = []
 
 
-@cache
 def size_for_error(error: type[Exception], message: str) -> int:
-    size = 2**30 - 2 - len(_ERRORS_BY_SIZE)
-    _ERRORS_BY_SIZE[size] = error, message
-    return size
+    if (error, message) not in _ERRORS:
+        _ERRORS.append((error, message))
+    return _FIRST_ERROR_SIZE + _ERRORS.index((error, message))
 
 
 def index_error(size: int, index: int | None = None) -> Exception:
     """The error of a Gather or Scatter, with as much detail as the device can give."""
-    if size in _ERRORS_BY_SIZE:
-        error, message = _ERRORS_BY_SIZE[size]
+    if 0 <= size - _FIRST_ERROR_SIZE < len(_ERRORS):
+        error, message = _ERRORS[size - _FIRST_ERROR_SIZE]
         return error(message)
     which = "an index" if index is None else f"index {index}"
     return OutOfBoundsError(f"{which} is out of bounds for a dimension with size {size}")

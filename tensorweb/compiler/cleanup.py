@@ -46,7 +46,7 @@ def steady_memories(operations: list[Operation], steady_inputs: Container[Memory
     steady = {
         view.memory
         for operation in operations
-        for view in operation.outputs + operation.inputs
+        for view in operation.views
         if view.memory.is_temporary or view.memory.constant or view.memory in steady_inputs
     }
     # A memory that is written after being read has no one value, so it cannot be computed ahead.
@@ -60,9 +60,7 @@ def steady_memories(operations: list[Operation], steady_inputs: Container[Memory
     while count != len(steady):
         count = len(steady)
         for operation in operations:
-            views = operation.outputs + operation.inputs
-            if Varying in map(type, operation.scalars) or any(
-                v.memory not in steady for v in views
-            ):
+            varies = Varying in map(type, operation.scalars)
+            if varies or any(view.memory not in steady for view in operation.views):
                 steady.difference_update(view.memory for view in operation.outputs)
     return steady

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Sequence, Set
 
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import backend_of
 from tensorweb.compiler.cleanup import separate_lifetimes, steady_memories, without_dead_work
 from tensorweb.compiler.fusion import fuse
-from tensorweb.compiler.graph import Graph, Memory, Operation, Transfer, writers_of
+from tensorweb.compiler.graph import Graph, Memory, Operation, writers_of
 from tensorweb.compiler.layouts import choose_layouts
 from tensorweb.compiler.linking import Stage, Storages, link, run_eagerly
 from tensorweb.core.devices import CPU
 from tensorweb.core.storage import Storage
 
-_writes = attrgetter("writes")
+_NONE: Set[Memory] = frozenset()
 
 
 def _is_declined(operation: Operation) -> bool:
-    outputs, inputs = (
-        tuple(v.layout for v in views) for views in (operation.outputs, operation.inputs)
+    outputs = tuple(view.layout for view in operation.outputs)
+    inputs = tuple(view.layout for view in operation.inputs)
+    return (
+        not operation.is_transfer and dispatch.plan_for(operation.kernel, outputs, inputs) is None
     )
-    is_kernel = type(operation.kernel) is not Transfer
-    return is_kernel and dispatch.plan_for(operation.kernel, outputs, inputs) is None
 
 
-def optimise(
+def _improved(
     recorded: list[Operation], steady_inputs: set[Memory]
 ) -> tuple[list[Operation], list[Operation]]:
     """The operations to run when a steady input has changed, and those to run in every call."""
@@ -57,7 +56,7 @@ class Executable:
 
     def __init__(self, graph: Graph, arguments: int) -> None:
         self.graph = graph
-        views = [view for each in graph.operations for view in each.outputs + each.inputs]
+        views = [view for each in graph.operations for view in each.views]
         memories = list(dict.fromkeys(view.memory for view in views))
         self.inputs = [memory for memory in memories if memory.input is not None]
         self.constants = {m: m.constant for m in memories if m.constant is not None}
@@ -77,18 +76,18 @@ class Executable:
         numbers = _numbered(steady)
         brought = _numbered([memory for memory in self.inputs if memory not in numbers])
         # No call follows this one, so an interrupt changes all of these or none.
-        self.ahead, self.operations = optimise(self.graph.operations, set(steady))
+        self.ahead, self.operations = _improved(self.graph.operations, set(steady))
         self.steady, self.brought = numbers, brought
         self.stages: list[Stage] | None = None
-        self.just_changed: set[Memory] = set()
+        self.just_changed: Set[Memory] = _NONE
 
     def _steady_storages(self, inputs: Sequence[Storage]) -> list[Storage]:
-        return [*map(inputs.__getitem__, self.steady.values()), *self.constants.values()]
+        return [inputs[number] for number in self.steady.values()] + [*self.constants.values()]
 
     def _prepare(self, inputs: Sequence[Storage]) -> None:
         self.stages = None
         self.storages = self._steady_storages(inputs)
-        self.writes = list(map(_writes, self.storages))
+        self.writes = [storage.writes for storage in self.storages]
         self.prepared = dict(zip([*self.steady, *self.constants], self.storages, strict=True))
         wanted = {view.memory for operation in self.operations for view in operation.inputs}
         run_eagerly(self.ahead, self.prepared, (), wanted)
@@ -101,8 +100,8 @@ class Executable:
     def _refresh(self, inputs: Sequence[Storage]) -> None:
         if self.stages is not None:
             current = self._steady_storages(inputs)
-            if current == self.storages and list(map(_writes, current)) == self.writes:
-                self.just_changed = set()
+            if current == self.storages and [each.writes for each in current] == self.writes:
+                self.just_changed = _NONE
                 return
             changed = {
                 memory
@@ -120,7 +119,7 @@ class Executable:
         """Run on the storages of the input tensors, and give those of the kept memories."""
         self._refresh(inputs)
         varying = [value for produce in self.graph.producers for value in produce()]
-        storages = dict(zip(self.brought, map(inputs.__getitem__, self.brought.values())))
+        storages = {memory: inputs[number] for memory, number in self.brought.items()}
         if dispatch.watch.current is None:
             for stage in self.stages or ():
                 stage(storages, varying)

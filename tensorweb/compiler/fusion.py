@@ -12,7 +12,7 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from tensorweb.backends import kernels
-from tensorweb.compiler.graph import Memory, Operation, Transfer, Varying, View, writers_of
+from tensorweb.compiler.graph import Memory, Operation, Varying, View, writers_of
 from tensorweb.compiler.restride import follow
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import Expr, constant, node, operand, position, scalar, walk
@@ -159,7 +159,7 @@ class _Fuser:
         operation = self.operations[writes[0]]
         if len(operation.outputs) > 1 or not operation.overwrites(operation.outputs[0]):
             return None
-        if type(operation.kernel) is Transfer or not all(v.layout.size for v in operation.inputs):
+        if operation.is_transfer or not all(v.layout.size for v in operation.inputs):
             return None
         for view in operation.inputs:
             later = self.writes.get(view.memory, ())
@@ -189,7 +189,7 @@ class _Fuser:
         """Compute one of an operation's inputs inside it."""
         reader = self.operations[place]
         found = self.producer(view.memory, place)
-        if found is None or found[1].formula is None or type(reader.kernel) is Transfer:
+        if found is None or found[1].formula is None or reader.is_transfer:
             return False
         producer, result = found[1], found[1].outputs[0]
         is_free = producer.is_copy or not producer.formula.args

@@ -68,10 +68,18 @@ class Operation:
         self.origin = origin  # its place in the recording
 
     def __repr__(self) -> str:
-        return f"{self.kernel} {[view.layout for view in self.outputs + self.inputs]}"
+        return f"{self.kernel} {[view.layout for view in self.views]}"
 
     def copy(self) -> Operation:
         return Operation(self.kernel, [*self.outputs], [*self.inputs], [*self.scalars], self.origin)
+
+    @property
+    def views(self) -> list[View]:
+        return self.outputs + self.inputs
+
+    @property
+    def is_transfer(self) -> bool:
+        return type(self.kernel) is Transfer
 
     def overwrites(self, output: View) -> bool:
         """Whether nothing that an output's memory held before is left afterwards."""

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from tensorweb.backends import kernels
 from tensorweb.backends.interface import backend_of
-from tensorweb.compiler.graph import Memory, Operation, Transfer, View
+from tensorweb.compiler.graph import Memory, Operation, View
 from tensorweb.compiler.restride import follow
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import channels_last_order, dense_strides
@@ -29,7 +29,7 @@ def choose_layouts(operations: list[Operation], frozen: Container[int]) -> None:
     users: dict[Memory, list[Operation]] = {}
     waiting: deque[View] = deque()
     for operation in operations:
-        views = operation.outputs + operation.inputs
+        views = operation.views
         for memory in {view.memory for view in views}:
             users.setdefault(memory, []).append(operation)
         waiting += [views[place] for place in _IMAGES.get(type(operation.kernel), ())]
@@ -44,7 +44,7 @@ def choose_layouts(operations: list[Operation], frozen: Container[int]) -> None:
         if not _is_image(layout) or layout.size != memory.size:
             continue
         tried.add(memory)
-        if any(user.origin in frozen or type(user.kernel) is Transfer for user in users[memory]):
+        if any(user.origin in frozen or user.is_transfer for user in users[memory]):
             continue
         if _rearrange(memory, layout, users[memory]):
             for user in users[memory]:
@@ -69,7 +69,7 @@ def _rearrange(memory: Memory, layout: Layout, users: list[Operation]) -> bool:
     moved = {
         view: new if view == old else follow(view, old, new)
         for user in users
-        for view in user.outputs + user.inputs
+        for view in user.views
         if view.memory is memory
     }
     if None in moved.values():

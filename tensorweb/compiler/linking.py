@@ -12,7 +12,7 @@ import numpy as np
 from tensorweb.backends import dispatch
 from tensorweb.backends.dispatch import Watcher
 from tensorweb.backends.interface import Buffer, Plan, Program, Step, backend_of
-from tensorweb.compiler.graph import Memory, Operation, Transfer, Varying, View
+from tensorweb.compiler.graph import Memory, Operation, Varying, View
 from tensorweb.core.devices import Device
 from tensorweb.core.dtypes import Number
 from tensorweb.core.layout import Layout
@@ -35,20 +35,18 @@ def run_eagerly(
     wanted: set[Memory],
 ) -> None:
     """Launch operations one by one. What they make stays in `storages` only if it is `wanted`."""
-    last_user = {view.memory: each for each in operations for view in each.outputs + each.inputs}
+    last_user = {view.memory: each for each in operations for view in each.views}
     for operation in operations:
-        views = operation.outputs + operation.inputs
-        if type(operation.kernel) is Transfer:
+        views = operation.views
+        if operation.is_transfer:
             _transfer(operation, storages)
         else:
             for memory, _, _ in views:
                 if memory not in storages:
                     storages[memory] = memory.allocate()
             scalars = [varying[s.number] if type(s) is Varying else s for s in operation.scalars]
-            outputs, inputs = (
-                _arrays(operation.outputs, storages),
-                _arrays(operation.inputs, storages),
-            )
+            outputs = _arrays(operation.outputs, storages)
+            inputs = _arrays(operation.inputs, storages)
             dispatch.run(operation.kernel, outputs, inputs, scalars)
         for memory, _, _ in views:
             if last_user[memory] is operation and memory.is_made and memory not in wanted:
@@ -104,15 +102,13 @@ def link(operations: Sequence[Operation], steady: Storages) -> list[Stage]:
     """One stage for each stretch on one device, and one for each move between devices."""
 
     def stretch_of(operation: Operation) -> Any:
-        return (
-            operation if type(operation.kernel) is Transfer else operation.outputs[0].layout.device
-        )
+        return operation if operation.is_transfer else operation.outputs[0].layout.device
 
     stretches = [(key, list(group)) for key, group in groupby(operations, stretch_of)]
     stretches_using: dict[Memory, set[int]] = {}
     for number, (_, stretch) in enumerate(stretches):
         for operation in stretch:
-            for view in operation.outputs + operation.inputs:
+            for view in operation.views:
                 stretches_using.setdefault(view.memory, set()).add(number)
     shared = {memory for memory, users in stretches_using.items() if len(users) > 1}
     return [
@@ -170,6 +166,6 @@ def _link_stretch(
         for memory, allocate in made:
             if memory not in storages:
                 storages[memory] = allocate()
-        replay([*fixed, *map(storages.__getitem__, brought)], varying)
+        replay(fixed + [storages[memory] for memory in brought], varying)
 
     return stage

@@ -14,7 +14,7 @@ from tensorweb.backends.dispatch import Watcher
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import copy_kernel
 from tensorweb.compiler.graph import Graph, Memory, Operation, Transfer, Varying, View
-from tensorweb.core import dtypes
+from tensorweb.core import bridge, dtypes
 from tensorweb.core.devices import Device
 from tensorweb.core.dtypes import Number
 from tensorweb.core.layout import Layout, layout_of
@@ -29,11 +29,11 @@ class _VaryingInt(int):
     source: Varying
 
 
-class Obstacle(Exception):
+class Obstacle:
     """Why a call cannot be replayed, and the line of the user's code where that showed."""
 
     def __init__(self, reason: str, may_pass: bool = False) -> None:
-        super().__init__(reason)
+        self.reason = reason
         self.may_pass = may_pass  # as setting up state does, after the first calls
         frame: Any = sys._getframe()
         while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "tensorweb":
@@ -158,3 +158,14 @@ class Recorder(Watcher):
 
     def derived(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Any:
         return make()  # recorded like any other work, and later hoisted out of the replay
+
+
+def _notice_files(event: str, details: tuple[Any, ...]) -> None:
+    """An audit hook, since no guard can tell that a file has changed."""
+    if event == "open" and isinstance(recorder := dispatch.watch.current, Recorder):
+        opener = sys._getframe(1).f_globals.get("__name__", "")
+        if "importlib" not in opener and opener not in ("zipimport", bridge.__name__):
+            recorder.refuse("it opens a file", may_pass=True)
+
+
+sys.addaudithook(_notice_files)

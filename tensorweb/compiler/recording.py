@@ -6,34 +6,23 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import ref
 
-import numpy as np
-
 from tensorweb.autograd.mode import is_anomaly_enabled, is_grad_enabled
+from tensorweb.autograd.tape import leaves_under, nodes_under
 from tensorweb.backends import dispatch
+from tensorweb.compiler.assumptions import Assumptions, with_gradients
 from tensorweb.compiler.executable import Executable
-from tensorweb.compiler.graph import View, writers_of
+from tensorweb.compiler.graph import Graph, View, writers_of
+from tensorweb.compiler.linking import Storages
 from tensorweb.compiler.recorder import Obstacle, Recorder
-from tensorweb.compiler.state import Slot, State, is_constant, is_dense_tensor
-from tensorweb.compiler.trees import flatten, unflatten
+from tensorweb.compiler.state import Slot, State
+from tensorweb.compiler.trees import Structure, flatten, unflatten
+from tensorweb.compiler.values import is_constant, is_dense_tensor
 from tensorweb.core.defaults import defaults
-from tensorweb.core.devices import CPU
+from tensorweb.core.storage import Storage
 from tensorweb.tensor import Tensor, wrap
-
-_storage = attrgetter("_storage")
-_gradient = attrgetter("_grad")
-_describe = attrgetter(
-    "_layout",
-    "_offset",
-    "_storage.size",
-    "_requires_grad",
-    "_tracked",
-    "_hooks",
-    "_accumulate_hooks",
-)
 
 
 class _Before(NamedTuple):
@@ -44,23 +33,6 @@ class _Before(NamedTuple):
     grad: Tensor | None
     history: Any
     version: int
-
-
-def _inputs_and_signature(tensors: list[Any]) -> tuple[list[Any], Any]:
-    """The tensors and their gradients, and what a recording assumes about them."""
-    gradients = list(map(_gradient, tensors))
-    inputs = tensors + [gradient for gradient in gradients if gradient is not None]
-    storages = list(map(_storage, inputs))
-    last_with = dict(zip(storages, range(len(storages))))
-    sharing = None
-    if len(last_with) < len(storages):
-        # Two tensors on one storage get a gradient each, unlike one tensor that comes twice.
-        last_is = dict(zip(map(id, inputs), range(len(inputs))))
-        sharing = [
-            *map(last_with.__getitem__, storages),
-            *map(last_is.__getitem__, map(id, inputs)),
-        ]
-    return inputs, (list(map(_describe, inputs)), list(map(type, gradients)), sharing)
 
 
 def settings() -> tuple[Any, ...]:
@@ -83,19 +55,8 @@ def _refuse_gradient(recorder: ref[Recorder], grad: Tensor) -> None:
 
 def _live_leaves(tensors: list[Any]) -> list[Any]:
     """The leaves that gradients could still flow to. None do once backward has used the graph."""
-    nodes = set()
-    leaves = {}
-    edges = [tensor._edge() for tensor in tensors if not tensor._requires_grad]
-    while edges:
-        edge = edges.pop()
-        if type(edge) is not tuple:
-            leaves[id(edge)] = edge
-        elif edge[0].freed:
-            return []
-        elif edge[0] not in nodes:
-            nodes.add(edge[0])
-            edges += edge[0].edges
-    return [leaf for leaf in leaves.values() if leaf is not None]
+    roots = [tensor._edge() for tensor in tensors if not tensor._requires_grad]
+    return [] if any(node.freed for node in nodes_under(roots)) else list(leaves_under(roots))
 
 
 class Recording:
@@ -105,10 +66,21 @@ class Recording:
     that it made another tensor's `.grad` or `.data`.
     """
 
+    # What `record` finds out.
+    arguments: int  # how many of the inputs are arguments
+    assumptions: Assumptions
+    graph: Graph
+    structure: Structure  # of the result
+    outputs: list[Any]  # for each: an input's number, or a View
+    new_leaves: list[int]  # the outputs that require a gradient
+    views: list[tuple[int, int]]  # an output, and its base's place among inputs and outputs
+    only_reads_arguments: bool
+
     def __init__(self, state: State) -> None:
         self.state = state
         self.obstacle: Obstacle | None = None
         self.executable: Executable | None = None
+        self.objects: list[Any] = []  # those in the result that were there before the call
         self.writes: list[tuple[int, bool]] = []  # an input's number, and if autograd notices
         self.slot_effects: list[Slot] = []
         self.tensor_effects: list[tuple[int, str]] = []  # an input's number, and its attribute
@@ -119,38 +91,11 @@ class Recording:
     def inputs_for(self, arguments: list[Tensor]) -> list[Any] | None:
         """The input tensors of a new call, or None if this recording does not apply to it."""
         found = self.state.tensors()
-        if found is None:
-            return None
-        try:
-            inputs, signature = _inputs_and_signature(arguments + found)
-        except AttributeError:  # a slot no longer holds a tensor
-            return None
-        if signature != self.signature:
-            return None
-        for number, _ in self.writes:
-            storage = inputs[number]._storage
-            if storage.mirrors or storage.original is not None:
-                return None
-        return None if self._writes_shared_memory(inputs) else inputs
-
-    def _writes_shared_memory(self, inputs: list[Any]) -> bool:
-        """Whether it writes to a storage that numpy has laid over another input's memory."""
-        if not self._writes_to_cpu:
-            return False
-        storages = {tensor._storage for tensor in inputs if tensor._layout.device is CPU}
-        borrowed = [storage for storage in storages if storage.data.base is not None]
-        written = {inputs[number]._storage for number, _ in self.writes}
-        return any(
-            one is not other
-            and (one in written or other in written)
-            and np.may_share_memory(one.data, other.data)
-            for one in borrowed
-            for other in storages
-        )
+        return None if found is None else self.assumptions.inputs_among(arguments + found)
 
     def record(self, call: Callable[[], Any], arguments: list[Tensor]) -> Any:
-        inputs, self.signature = _inputs_and_signature(arguments + (self.state.tensors() or []))
-        self.arguments = len(arguments)
+        inputs = with_gradients(arguments + (self.state.tensors() or []))
+        self.arguments, self.assumptions = len(arguments), Assumptions(inputs)
         before = [
             _Before(t.detach(), t._requires_grad, t._grad, t._history, t._version) for t in inputs
         ]
@@ -169,24 +114,25 @@ class Recording:
         self.graph = recorder.graph
         if recorder.obstacle is None:
             outputs = self._note_result(recorder, result)
-            outputs += self._note_slots(recorder, inputs) + self._note_tensors(
-                recorder, inputs, before
-            )
+            outputs += self._note_slots(recorder, inputs)
+            outputs += self._note_tensors(recorder, inputs, before)
             self._note_outputs(recorder, outputs, inputs, before)
         self.obstacle = recorder.obstacle
         return result
 
     def _note_result(self, recorder: Recorder, result: Any) -> list[Any]:
         outputs: list[Any] = []
-        objects: list[Any] = []
-        self.structure = flatten(result, outputs, objects, self.state.seen)
-        for value in objects:
+        try:
+            self.structure = flatten(result, outputs, self.objects, self.state.seen)
+        except RecursionError:
+            recorder.refuse("it returns an object that refers to itself")
+        for value in self.objects:
             if id(value) not in self.state.seen and not is_constant(value):
                 recorder.refuse(f"it returns a new {type(value).__name__}")
         return outputs
 
     def _note_slots(self, recorder: Recorder, inputs: list[Any]) -> list[Any]:
-        now, slots = self.state.tensors(), self.state.tensor_slots()
+        now, slots = self.state.tensors(), self.state.tensor_slots
         changed = [at for at, new in enumerate(now or ()) if new is not inputs[self.arguments + at]]
         if now is None or not all(at < len(slots) and is_dense_tensor(now[at]) for at in changed):
             recorder.refuse("it changes a Python variable, attribute or container", may_pass=True)
@@ -243,8 +189,8 @@ class Recording:
             for memory in written
             if memory.input is not None
         ]
-        self._writes_to_cpu = any(inputs[at]._layout.device is CPU for at, _ in self.writes)
-        if self._writes_shared_memory(inputs):
+        self.assumptions.written = [number for number, _ in self.writes]
+        if self.assumptions.writes_shared_memory(inputs):
             recorder.refuse("it writes to a tensor whose numpy array another tensor shares")
         self.only_reads_arguments = all(
             memory.input is None or memory.input >= self.arguments
@@ -270,31 +216,30 @@ class Recording:
     def writes_to(self, inputs: list[Any], tensors: Sequence[Tensor]) -> bool:
         """Whether a replay on these inputs would write to the memory of one of the tensors."""
         written = {inputs[number]._storage for number, _ in self.writes}
-        return not written.isdisjoint(map(_storage, tensors))
+        return any(tensor._storage in written for tensor in tensors)
 
     def replay(self, inputs: list[Any]) -> list[Any]:
         """Do what the call would do, and give its outputs."""
         if self.executable is None:
             self.executable = Executable(self.graph, self.arguments)
-        storages = list(map(_storage, inputs))
+        storages = [tensor._storage for tensor in inputs]
         for number, is_versioned in self.writes:  # first, for the run may stop halfway
             storages[number].writes += 1
             storages[number].version += is_versioned
         made = self.executable.run(storages)
-
-        def tensor_for(view: View) -> Tensor:
-            memory = view.memory
-            if memory.input is not None:
-                return wrap(storages[memory.input], view.layout, view.offset)
-            if memory not in made:  # empty, or a constant
-                made[memory] = memory.constant or memory.allocate()
-            return wrap(made[memory], view.layout, view.offset)
-
-        outputs = [inputs[out] if type(out) is int else tensor_for(out) for out in self.outputs]
+        outputs = [
+            inputs[output] if type(output) is int else _tensor_for(output, storages, made)
+            for output in self.outputs
+        ]
         for at, base in self.views:
             outputs[at]._become_view_of([*inputs, *outputs][base])
         for at in self.new_leaves:
             outputs[at].requires_grad_()
+        if self.slot_effects or self.tensor_effects or self.plain_effects:
+            self._repeat_effects(inputs, outputs)
+        return outputs
+
+    def _repeat_effects(self, inputs: list[Any], outputs: list[Any]) -> None:
         rest = iter(outputs[len(outputs) - len(self.slot_effects) - len(self.tensor_effects) :])
         for owner, key in self.slot_effects:
             owner[key] = next(rest)
@@ -302,7 +247,15 @@ class Recording:
             setattr(inputs[number], name, next(rest))
         for number, name, value in self.plain_effects:
             setattr(inputs[number], name, value)
-        return outputs
 
     def result_from(self, outputs: list[Any]) -> Any:
-        return unflatten(self.structure, iter(outputs))
+        return unflatten(self.structure, iter(outputs), iter(self.objects))
+
+
+def _tensor_for(view: View, inputs: list[Storage], made: Storages) -> Tensor:
+    memory, layout, offset = view
+    if memory.input is not None:
+        return wrap(inputs[memory.input], layout, offset)
+    if memory not in made:  # empty, or a constant
+        made[memory] = memory.constant or memory.allocate()
+    return wrap(made[memory], layout, offset)

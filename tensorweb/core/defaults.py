@@ -1,8 +1,7 @@
 """The device and floating type that tensors get when the caller names none."""
 
-import sys
-
 from tensorweb.core import dtypes
+from tensorweb.core.bridge import IN_PYODIDE
 from tensorweb.core.devices import CPU, WASM, Device
 from tensorweb.core.dtypes import DType
 
@@ -10,7 +9,7 @@ from tensorweb.core.dtypes import DType
 class Defaults:
     def __init__(self) -> None:
         self.dtype = dtypes.float32
-        self.device = WASM if sys.platform == "emscripten" else CPU
+        self.device = WASM if IN_PYODIDE else CPU
         self.outer_devices: list[Device] = []  # one for each open `with device:` block
 
     def dtype_of(self, kind: type) -> DType:

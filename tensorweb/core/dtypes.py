@@ -68,6 +68,9 @@ class _BFloat16(DType):
     def __init__(self) -> None:
         self.name = "bfloat16"
 
+    def __reduce__(self) -> Any:
+        return self.name
+
     def __getattr__(self, name: str) -> Any:
         raise (AttributeError if name.startswith("_") else NotImplementedError)(_NO_BFLOAT16)
 
@@ -104,8 +107,8 @@ def from_numpy(numpy_dtype: Any) -> DType:
 
 
 def promote_types(first: DType, second: DType) -> DType:
-    """PyTorch's common type: the higher category wins, and within one, the wider type."""
-    if first.category != second.category:
+    """PyTorch's common type: the higher category wins, and among floats or integers, the wider."""
+    if first.category != second.category and min(first.category, second.category) < FLOATING:
         return first if first.category > second.category else second
     if first.is_signed != second.is_signed and uint64 in (first, second):
         raise RuntimeError(f"Promotion of {first} and {second} is not supported; cast one of them")

@@ -103,6 +103,10 @@ CASES = [
     Case("reshaped in place", reshaped_in_place, X),
     Case("bits", lambda torch, x: (x.view(torch.int32), x.view(torch.uint8)), X, order=0),
     Case("limits", lambda torch: (repr(torch.finfo(torch.half)), repr(torch.iinfo(torch.int32)))),
+    Case(
+        "promotion to complex",
+        lambda torch: [str(torch.promote_types(x, torch.cfloat)) for x in (torch.double, torch.int)],
+    ),
     Case("protocols", lambda torch, x: (3 in x, 99 in x, reversed(x), [*x]), integers(4, 9)),
     Case(
         "nested data",

@@ -269,6 +269,19 @@ def nothing_is_left_behind():
             f(tw.randn(32, 64))
         del f, model
         assert tw.memory_allocated() == before
+
+        class Decorated(tw.nn.Linear):
+            @tw.compile
+            def forward(self, x):
+                return super().forward(x).relu()
+
+        for _ in range(5):
+            model = Decorated(64, 64)
+            for _ in range(4):
+                model(tw.randn(32, 64))
+            assert is_replayed(Decorated.forward)
+        del model
+        assert tw.memory_allocated() == before
     finally:
         gc.enable()
 

@@ -13,6 +13,7 @@ import dataclasses
 import functools
 import queue
 import sys
+import tempfile
 import threading
 import types
 import warnings
@@ -108,6 +109,15 @@ def things_that_never_repeat(compile):
     yield waiting.qsize()
 
 
+def values_in_files(compile):
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/scale.npy"
+        function = compile(lambda x: x * float(np.load(path)))
+        for scale in (2, 3):
+            np.save(path, scale)
+            yield calls(function, tw.ones(2))
+
+
 def values_in_javascript(compile):
     if sys.platform == "emscripten":
         import js
@@ -128,6 +138,31 @@ def results_of_any_kind(compile):
     closure = compile(lambda x: (x * weight).clone)
     for value in (1.0, 2.0, 3.0):
         yield slotted(tw.full((2,), value)).value, closure(tw.full((2,), value))()
+
+
+def results_that_are_shared(compile):
+    class Knot:
+        def __init__(self, value):
+            self.value, self.itself = value, self
+
+    kept = [tw.ones(2)]
+    old, knotted = compile(lambda x: (x + 1, kept)), compile(lambda x: Knot(x + 1))
+    yield [result[1] is kept for result in calls(old, tw.ones(2))]
+    yield [(result.itself is result, result.value) for result in calls(knotted, tw.ones(2))]
+
+
+def objects_that_come_and_go(compile):
+    """A new object often has the address of the last one."""
+
+    class Options:
+        def __init__(self, scale):
+            self.scale = scale
+
+    function = compile(lambda x, self: x * self.scale)
+    for scale in range(6):
+        options = Options(scale)
+        yield [function(tw.ones(2), self=options) for _ in range(4)]
+        del options
 
 
 def results_that_are_views(compile):
@@ -257,8 +292,11 @@ PROGRAMS = [
     values_in_holders,
     values_on_tensors_and_classes,
     things_that_never_repeat,
+    values_in_files,
     values_in_javascript,
     results_of_any_kind,
+    results_that_are_shared,
+    objects_that_come_and_go,
     results_that_are_views,
     backward_beyond_the_call,
     hooks_that_come_and_go,
