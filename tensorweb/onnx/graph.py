@@ -88,6 +88,13 @@ class Graph:
             yield node
 
 
+def trimmed(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Inputs or outputs without the omitted ones at their end."""
+    while names and not names[-1]:
+        names = names[:-1]
+    return names
+
+
 def _needed_in_order(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
     """Drop dead nodes and sort the others. The given order stays wherever it is valid."""
     makers = {name: number for number, node in enumerate(nodes) for name in node.outputs if name}

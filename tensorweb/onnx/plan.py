@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from tensorweb.onnx.fusions import fusions
 from tensorweb.onnx.graph import Graph
 from tensorweb.onnx.operators import registry
-from tensorweb.onnx.program import Program, plan_drops
+from tensorweb.onnx.program import Program
 from tensorweb.onnx.simplify import simplify
-from tensorweb.onnx.steps import Context, Step, run_steps
+from tensorweb.onnx.steps import Context, Step, run_schedule, scheduled
 from tensorweb.onnx.stored import Stored
 from tensorweb.onnx.values import Known
 from tensorweb.tensor import Tensor
@@ -29,25 +29,23 @@ class Plan:
 
         known = {"", *self.constants}
         fixed = {*known, *weights}
-        self.preparation: list[Step] = []
-        rest = []
+        ahead, rest = [], []
         for node in graph.nodes:
             repeatable = registry.get(node.op).kind in ("pure", "measure", "dynamic")
             if repeatable and fixed.issuperset(node.inputs):
-                self.preparation.append(step := Step(node))
-                fixed.update(step.outputs)
-                known.update(step.outputs if step.is_known(known) else ())
+                ahead.append(Step(node, known))
+                fixed.update(node.outputs)
             else:
                 rest.append(node)
         graph = graph.with_nodes(rest)
-        plan_drops(self.preparation, graph.captured)
+        self.preparation = scheduled(ahead, graph.captured)
         self.program = Program(graph, known, fixed)
         self.may_be_shared = _may_be_shared(graph, fixed)
 
     def prepare(self, weights: Iterable[tuple[str, Tensor]], context: Context) -> None:
         """Fold and convert the weights. Gradients flow back through this like any other work."""
         context.fixed.update([("", None), *self.constants.items(), *weights])
-        run_steps(self.preparation, context.fixed, context)
+        run_schedule(self.preparation, context.fixed, context)
 
 
 def _may_be_shared(graph: Graph, fixed: set[str]) -> list[bool]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tensorweb.core.errors import FileFormatError
 from tensorweb.onnx import stored
-from tensorweb.onnx.graph import Graph, Node, Port
+from tensorweb.onnx.graph import Graph, Node, Port, trimmed
 from tensorweb.onnx.proto import parse, text
 from tensorweb.onnx.stored import Stored
 
@@ -187,7 +187,7 @@ class _Reader:
             domain, op = _domain(source.domain), text(source.op_type)
             node = Node(
                 f"{domain}.{op}" if domain else op,
-                _trimmed(self.resolve(source.input, scope)),
+                trimmed(self.resolve(source.input, scope)),
                 self.resolve(source.output, scope),
                 self.attributes(source.attribute, scope),
                 scope.opsets.get(domain, 0),
@@ -261,10 +261,6 @@ class _Reader:
             case 8:
                 return tuple(map(text, source.strings))
         return None
-
-
-def _trimmed(names: tuple[str, ...]) -> tuple[str, ...]:
-    return names[: max((at + 1 for at, name in enumerate(names) if name), default=0)]
 
 
 def _constant_of(node: Node) -> Stored | None:

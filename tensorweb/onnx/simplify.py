@@ -9,7 +9,7 @@ from typing import Any
 from tensorweb.core.devices import CPU
 from tensorweb.onnx.graph import Graph, Node
 from tensorweb.onnx.operators import registry
-from tensorweb.onnx.steps import Context, Step, run_steps, signature
+from tensorweb.onnx.steps import Context, Step, signature
 from tensorweb.onnx.values import Known
 
 # Small inputs give these small results. A few numbers can tell others to fill gigabytes, so they
@@ -65,11 +65,12 @@ class _Simplifier:
         if not all(value and value.is_small for value in values.values()):
             return False
         try:
-            run_steps([Step(node)], values, self.context)
+            results = Step(node, set()).run(values, self.context)
         except (RuntimeError, IndexError):
             return False  # it may lie in a branch that is never taken; if not, the run reports it
-        for name in filter(None, node.outputs):
-            self.add_constant(name, values[name])
+        for name, value in zip(node.outputs, results):
+            if name:
+                self.add_constant(name, value)
         return True
 
     def with_constants_as_attributes(self, node: Node) -> Node:

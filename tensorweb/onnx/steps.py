@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from tensorweb.core.devices import CPU, Device
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
-from tensorweb.onnx.graph import Node
+from tensorweb.onnx.graph import Node, trimmed
 from tensorweb.onnx.operators import registry
 from tensorweb.onnx.stored import DTYPES, type_name
 from tensorweb.onnx.support import DTYPE_ATTRIBUTES
@@ -33,29 +33,20 @@ class Context:
         self.compiled: dict[Any, Callable[..., Any]] | None = {} if compiles else None
         self._copies: WeakKeyDictionary[Known, Tensor] = WeakKeyDictionary()
 
-    def eager(self) -> Context:
+    def twin(self, compiles: bool = False) -> Context:
         """It shares all but `compiled`, so a compiled function that holds it makes no cycle."""
-        twin = Context(self.device)
+        twin = Context(self.device, compiles)
         twin.fixed, twin.remembered, twin._copies = self.fixed, self.remembered, self._copies
         return twin
 
-    def tensor(self, value: Any) -> Any:
-        """A Known value on the device, and any other as it is."""
-        if type(value) is not Known:
-            return value
+    def copy_of(self, value: Known) -> Tensor:
+        """A Known value on the device."""
         if self.device is CPU:
             return value.host
         copy = self._copies.get(value)
         if copy is None:
             copy = self._copies[value] = value.on(self.device)
         return copy
-
-    def operand(self, value: Any) -> Any:
-        """Like `tensor`, but a Known 0-d value becomes a number, which kernels take as it is."""
-        return value.numbers if type(value) is Known and not value.shape else self.tensor(value)
-
-    def numbers(self, value: Any) -> Any:
-        return as_numbers(value)
 
 
 _HOST = Context(CPU)
@@ -80,92 +71,120 @@ def _option(key: str, value: Any) -> Any:
 
 
 class Step:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, known: set[str]) -> None:
+        """`known` names the values that are sure to be Known, and gains this step's if they are."""
         self.node = node
         self.inputs = node.inputs
         self.uses = node.uses
-        self.outputs = node.outputs
-        while self.outputs and not self.outputs[-1]:
-            self.outputs = self.outputs[:-1]
-        self.drops: Sequence[str] = ()  # the values that no later step needs
+        self.outputs = trimmed(node.outputs)
         operator = registry.get(node.op)
-        self.kind = operator.kind
-        self.folds = self.kind in ("pure", "dynamic")
+        self.measures = operator.kind == "measure"
+        self.folds = operator.kind in ("pure", "dynamic")
+        self.is_known = self.measures or (self.folds and known.issuperset(node.inputs))
+        # Whether its launches follow from shapes and Known values, and so can be replayed.
+        self.is_static = self.is_known or (
+            operator.kind != "dynamic" and known.issuperset(read_inputs(node))
+        )
+        if self.is_known:
+            known.update(self.outputs)
+
         self.signature = signature(node)
         self.takes_device = "device" in operator.keywords
         provided = {"opset": node.opset, "outputs": len(self.outputs)}
         options = {key: value for key, value in provided.items() if key in operator.keywords}
         options |= {key: _option(key, value) for key, value in node.attributes.items()}
         self.function = partial(operator.function, **options) if options else operator.function
-        self.converters = [
-            Context.numbers
-            if key in operator.reads
-            else Context.operand
-            if key in operator.operands
-            else Context.tensor
-            for key in (*operator.inputs, *[""] * len(node.inputs))[: len(node.inputs)]
-        ]
-
-    def is_known(self, known: Collection[str]) -> bool:
-        """Whether the results are Known, given the names of the values that are."""
-        return self.kind == "measure" or (self.folds and all(n in known for n in self.inputs))
-
-    def is_static(self, known: Collection[str]) -> bool:
-        """Whether its launches follow from shapes and Known values, and so can be replayed."""
-        if self.is_known(known):
-            return True
-        return self.kind != "dynamic" and all(name in known for name in read_inputs(self.node))
+        keys = list(enumerate(operator.inputs[: len(node.inputs)]))
+        self.reads = [at for at, key in keys if key in operator.reads]
+        self.operands = [at for at, key in keys if key in operator.operands]
 
     def run(self, values: dict[str, Any], context: Context) -> Sequence[Any]:
-        args = [values[name] for name in self.inputs]
-        if self.folds:
-            for value in args:
-                if type(value) is not Known and value is not None:
-                    break
-            else:
-                return self._recall(args, context)
-        elif self.kind == "measure":
-            value = args[0] if args else None
-            size = len(value) if isinstance(value, list) else getattr(value, "shape", None)
-            return self._recall([size], context)
-        return self._call(args, context)
+        try:
+            results = self._compute(values, context)
+            if len(results) < len(self.outputs):
+                raise ValueError(f"it gives {len(results)} results, not {len(self.outputs)}")
+        except (OutOfMemoryError, DeviceError, IndexError) as error:
+            error.add_note(f"In the {self.node}.")
+            raise
+        except Exception as error:
+            shapes = [list(getattr(values[name], "shape", ())) for name in self.inputs]
+            raise RuntimeError(f"The {self.node} failed on inputs of {shapes}: {error}") from error
+        return results
 
-    def _call(self, args: Sequence[Any], context: Context) -> Sequence[Any]:
-        args = [convert(context, value) for convert, value in zip(self.converters, args)]
-        options = {"device": context.device} if self.takes_device else {}
-        results = self.function(*args, **options)
+    def _compute(self, values: dict[str, Any], context: Context) -> Sequence[Any]:
+        args = [values[name] for name in self.inputs]
+        if self.measures:
+            value = args[0] if args else None
+            args = [len(value) if isinstance(value, list) else getattr(value, "shape", None)]
+            return self._recall(args, context)
+        for value in args:
+            if type(value) is not Known and value is not None:
+                return self._call(args, context)
+        return self._recall(args, context) if self.folds else self._call(args, context)
+
+    def _call(self, args: list[Any], context: Context) -> Sequence[Any]:
+        for at in self.reads:
+            args[at] = as_numbers(args[at])
+        for at in self.operands:
+            if type(args[at]) is Known and not args[at].shape:
+                args[at] = args[at].numbers  # which kernels take as it is
+        args = [context.copy_of(value) if type(value) is Known else value for value in args]
+        if self.takes_device:
+            results = self.function(*args, device=context.device)
+        else:
+            results = self.function(*args)
         return results if isinstance(results, tuple) else (results,)
 
-    def _recall(self, args: Sequence[Any], context: Context) -> Sequence[Known]:
+    def _recall(self, args: list[Any], context: Context) -> Sequence[Known]:
         """Compute on the host. Layers repeat their shape arithmetic, so most of it is looked up."""
         key = (self.signature, *args)
         results = context.remembered.get(key)
         if results is None:
-            if self.kind == "measure":
+            if self.measures:
                 results = [Known.of(self.function(*args))]
             else:
                 results = [Known(result) for result in unwatched(self._call, args, _HOST)]
-            if all(getattr(value, "is_small", True) for value in (*args, *results)):
+            if all(getattr(value, "is_small", True) for value in (*key, *results)):
                 if len(context.remembered) >= _MOST_REMEMBERED:
                     context.remembered.clear()
                 context.remembered[key] = results
         return results
 
 
-def run_steps(steps: Sequence[Step], values: dict[str, Any], context: Context) -> None:
-    """Add each step's results to `values`, and take out those that are no longer needed."""
-    for step in steps:
-        try:
-            results = step.run(values, context)
-            if len(results) < len(step.outputs):
-                raise ValueError(f"it gives {len(results)} results, not {len(step.outputs)}")
-        except (OutOfMemoryError, DeviceError, IndexError) as error:
-            error.add_note(f"In the {step.node}.")
-            raise
-        except Exception as error:
-            shapes = [list(getattr(values[name], "shape", ())) for name in step.inputs]
-            raise RuntimeError(f"The {step.node} failed on inputs of {shapes}: {error}") from error
-        values.update(zip(step.outputs, results))
-        values[""] = results = None  # type: ignore[assignment]
-        for name in step.drops:
+class Part(Protocol):
+    """A step, or several that run as one."""
+
+    uses: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    def run(self, values: dict[str, Any], context: Context) -> Sequence[Any]: ...
+
+
+# Parts in their order, each with the values that no later one needs.
+Schedule = list[tuple[Part, list[str]]]
+
+
+def scheduled(
+    parts: Sequence[Part], outputs: Collection[str], fixed: Collection[str] = ()
+) -> Schedule:
+    """Each value but the outputs and the fixed ones is freed by the last part that touches it."""
+    schedule = []
+    seen = {"", *outputs}
+    for part in reversed(parts):
+        touched = dict.fromkeys((*part.uses, *part.outputs))
+        drops = [name for name in touched if name not in seen and name not in fixed]
+        schedule.append((part, drops))
+        seen.update(touched)
+    return schedule[::-1]
+
+
+def run_schedule(schedule: Schedule, values: dict[str, Any], context: Context) -> None:
+    """Add each part's results to `values`, and take out those that are no longer needed."""
+    for part, drops in schedule:
+        if len(part.outputs) == 1:
+            values[part.outputs[0]] = part.run(values, context)[0]
+        else:
+            values.update(zip(part.outputs, part.run(values, context)))
+            values[""] = None  # an omitted input, whatever an omitted output was
+        for name in drops:
             del values[name]

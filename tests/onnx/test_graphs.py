@@ -7,15 +7,13 @@ import onnx
 import pytest
 
 import tensorweb as tw
-from tensorweb.onnx.program import Stretch
 from tests.onnx.helpers import assert_close, model_of, normal, reference, run_each
 from tests.onnx.zoo import feeds_for, model_path
 
 
 def operators_run(model):
     """The operators that each call runs."""
-    parts = model._runner(frozenset()).plan.program.parts
-    steps = [step for part in parts for step in (part.steps if type(part) is Stretch else [part])]
+    steps = model._runner(frozenset()).plan.program.steps
     return [step.node.op.removeprefix("tensorweb.") for step in steps]
 
 

@@ -191,7 +191,7 @@ def global_maximum(x: Tensor) -> Tensor:
 
 @operator("GlobalLpPool")
 def global_norm(x: Tensor, *, p: int = 2) -> Tensor:
-    return _globally(x.abs(), lambda x, **axes: x.norm(p, **axes))
+    return _globally(x, lambda x, **axes: x.norm(p, **axes))
 
 
 @operator("MaxUnpool", reads="output_shape")

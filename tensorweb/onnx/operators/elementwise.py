@@ -22,9 +22,9 @@ _UNARY = (
     "Reciprocal Round Sigmoid Sin Sinh Sqrt Tan Tanh"
 )
 _BINARY = {
-    "Add": tw.add,
-    "Sub": tw.sub,
-    "Mul": tw.mul,
+    "Add": Tensor.__add__,
+    "Sub": Tensor.__sub__,
+    "Mul": Tensor.__mul__,
     "Equal": tw.eq,
     "Less": tw.lt,
     "LessOrEqual": tw.le,
@@ -49,7 +49,7 @@ def _variadic(names: str, function: Callable[..., Tensor]) -> None:
 
 
 for _name in _UNARY.split():
-    _unary(_name, getattr(tw, _name.lower()))
+    _unary(_name, getattr(Tensor, _name.lower()))
 for _name in ("Relu", "Softplus", "Softsign", "Mish", "HardSwish"):
     _unary(_name, getattr(F, _name.lower()))
 for _name, _function in _BINARY.items():
@@ -118,7 +118,7 @@ def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> T
 # `saturate` and `round_mode` concern only the 8-bit floats, which are refused at load.
 @operator("Cast")
 def convert(x: Tensor, *, to: DType, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.to(to)
+    return x if x.dtype is to else x.to(to)
 
 
 @operator("CastLike")

@@ -72,7 +72,7 @@ def normal_like(
 
 @operator("Bernoulli", "unfolded")
 def bernoulli(x: Tensor, *, dtype: DType | None = None, seed: tw.Generator | None = None) -> Tensor:
-    return (uniform_like(x, dtype=tw.float32, seed=seed) < x).to(dtype or x.dtype)
+    return tw.bernoulli(x, generator=seed).to(dtype or x.dtype)
 
 
 @operator("Multinomial", "unfolded")
@@ -83,10 +83,8 @@ def multinomial(
     sample_size: int = 1,
     seed: tw.Generator | None = None,
 ) -> Tensor:
-    # Of exponential clocks with the probabilities as rates, the first to ring is a fair sample.
-    clocks = logits.new_empty(len(logits), sample_size, logits.shape[1], dtype=tw.float32)
-    times = clocks.exponential_(generator=seed).log() - logits[:, None]
-    return times.argmin(-1).to(dtype or tw.int32)
+    samples = tw.multinomial(logits.softmax(-1), sample_size, replacement=True, generator=seed)
+    return samples.to(dtype or tw.int32)
 
 
 @operator("Dropout", "unfolded", reads="ratio training_mode")

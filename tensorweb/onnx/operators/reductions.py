@@ -8,7 +8,7 @@ from typing import Any
 import tensorweb as tw
 from tensorweb.core.shapes import Shape
 from tensorweb.onnx.operators.elementwise import widened
-from tensorweb.onnx.operators.registry import Ints, operator, single
+from tensorweb.onnx.operators.registry import Ints, listed, operator, single
 from tensorweb.ops.reducer import count_along
 from tensorweb.tensor import Tensor
 
@@ -50,8 +50,7 @@ def _register(name: str, reduction: Reduction) -> None:
     def reduce(
         data: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Tensor:
-        if isinstance(axes, int):
-            axes = [axes]
+        axes = listed(axes)
         if not axes and (noop_with_empty_axes or not data.ndim):
             # What comes before and after the combining still applies, as the squares do.
             return reduction(data.unsqueeze(0), (0,), False).to(data.dtype)

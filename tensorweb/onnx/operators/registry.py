@@ -108,6 +108,11 @@ def get(name: str) -> Operator:
     return _OPERATORS.get(name) or find(name) or _OPERATORS[name]
 
 
+def listed(numbers: Any) -> Any:
+    """An input that should be a list, and that exporters sometimes give as a scalar."""
+    return [numbers] if isinstance(numbers, int) else numbers
+
+
 def single(numbers: Any) -> Any:
     """The number in an input that should be a scalar, and that exporters often wrap in a list."""
     while isinstance(numbers, (list, tuple)):

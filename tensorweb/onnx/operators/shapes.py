@@ -12,7 +12,7 @@ import tensorweb as tw
 from tensorweb.core.devices import Device
 from tensorweb.core.shapes import Shape, wrap_axis
 from tensorweb.nn import functional as F
-from tensorweb.onnx.operators.registry import Ints, operator, single
+from tensorweb.onnx.operators.registry import Ints, listed, operator, single
 from tensorweb.ops.launch import from_host
 from tensorweb.ops.padding import constant_pad_nd, pad_by_copying
 from tensorweb.tensor import Tensor
@@ -47,13 +47,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     return x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:]))
 
 
-def _listed(numbers: Any) -> Any:
-    return [numbers] if isinstance(numbers, int) else numbers
-
-
 @operator("Squeeze", reads="axes")
 def squeeze(data: Tensor, axes: Ints | None = None) -> Tensor:
-    if not (axes := _listed(axes)):
+    if not (axes := listed(axes)):
         return data.squeeze()
     if any(data.shape[axis] != 1 for axis in axes):
         raise ValueError(f"the axes {list(axes)} must have size 1")
@@ -62,7 +58,7 @@ def squeeze(data: Tensor, axes: Ints | None = None) -> Tensor:
 
 @operator("Unsqueeze", reads="axes")
 def unsqueeze(data: Tensor, axes: Ints) -> Tensor:
-    axes = _listed(axes)
+    axes = listed(axes)
     rank = data.ndim + len(axes)
     for axis in sorted([wrap_axis(axis, rank) for axis in axes]):
         data = data.unsqueeze(axis)
@@ -106,17 +102,18 @@ def take_slice(
     data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
     ranges = zip(axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True)
+    key, backwards = [slice(None)] * data.ndim, []
     for axis, start, end, step in ranges:
-        size = data.shape[axis]
-        # Going backwards, Python gives nothing from a start before the first element, and ONNX one.
-        places = range(size)[max(start, -size) : end : step]
-        first = min(places[0], places[-1]) if places else 0
-        data = data.narrow(axis, first, (len(places) - 1) * abs(step) + 1 if places else 0)
-        if abs(step) > 1 and len(places) > 1:
-            data = data[(slice(None),) * (axis % data.ndim) + (slice(None, None, abs(step)),)]
-        if step < 0:
-            data = data.flip(axis)
-    return data
+        if step > 0:
+            key[axis] = slice(start, end, step)
+        else:
+            # From a start before the first element, Python gives nothing, and ONNX one.
+            size = data.shape[axis]
+            places = range(size)[max(start, -size) : end : step]
+            key[axis] = slice(places[-1], places[0] + 1, -step) if places else slice(0)
+            backwards.append(axis)
+    part = data[tuple(key)]
+    return part.flip(backwards) if backwards else part
 
 
 @operator("Gather", operands="indices")
