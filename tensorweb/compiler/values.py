@@ -25,7 +25,8 @@ def is_dense_tensor(value: Any) -> bool:
 
 def is_constant(value: Any) -> bool:
     """Whether a call that gives this object would give the same one again."""
-    return isinstance(value, (type, ModuleType, Enum, MemoryFormat, Arrangement))
+    is_name = isinstance(value, (type, ModuleType, Enum, MemoryFormat, Arrangement))
+    return is_name or hasattr(type(value), "_is_constant")
 
 
 def is_same(now: Any, before: Any) -> bool:

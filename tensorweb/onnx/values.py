@@ -42,6 +42,7 @@ class Known:
     host: Tensor
     shape: Shape
     is_small: bool
+    _is_constant = True  # so a compiled function may return one
 
     def __new__(cls, host: Tensor) -> Known:
         is_small = host.numel() <= SMALL

@@ -136,6 +136,29 @@ def test_static_stretches_are_compiled_around_data_dependent_nodes():
     assert launches[2] == launches[4] <= launches[0] - 5
 
 
+def kernels_run(model, *feeds):
+    with tw.no_grad(), tw.profile() as profile:
+        model(*feeds)
+    return sum(row.calls for row in profile.rows if row.kind == "kernel")
+
+
+def test_a_stretch_that_hands_on_a_shape_is_compiled():
+    text = """g (float[n] x) => (float[n] y) {
+        s = Shape(x) a = Exp(x) b = Neg(a) c = Abs(b) i = NonZero(c) y = Reshape(i, s) }"""
+    model = tw.onnx.load(model_of(text))
+    first, *_, last = [kernels_run(model, tw.ones(6)) for _ in range(3)]
+    assert last == first - 2
+
+
+def test_the_work_that_a_growing_cache_does_not_affect_is_compiled():
+    model = tw.onnx.load(model_path("decoder"))
+    counts = [
+        kernels_run(model, *feeds_for("decoder", length=1, past=past).values())
+        for past in range(1, 12)
+    ]
+    assert counts[-1] < counts[0] - 10
+
+
 def test_a_value_is_freed_after_its_last_use(monkeypatch):
     chain = " ".join(f"v{n + 1} = Sin(v{n})" for n in range(50))
     model = tw.onnx.load(model_of(f"g (float[n] v0) => (float[n] v50) {{ {chain} }}"))

@@ -74,9 +74,11 @@ def test_the_first_int8_layer_is_exact(target):
 
 
 def test_a_decoder_extends_its_cache_on_the_device(target):
+    steps = 9  # by then parts of it are replayed
+
     def generate(path, feeds, device):
         model, (tokens, *cache) = tw.onnx.load(path, device), feeds.values()
-        for _ in range(4):
+        for _ in range(steps):
             with tw.no_grad():
                 logits, *cache = model(tokens, *cache)
             tokens = logits[:, -1:].argmax(-1)
@@ -84,7 +86,7 @@ def test_a_decoder_extends_its_cache_on_the_device(target):
 
     path, feeds = model_path("decoder"), feeds_for("decoder", past=0)
     got = target(generate, path, feeds)
-    for _ in range(4):
+    for _ in range(steps):
         expected = reference(path, feeds)
         feeds = dict(zip(feeds, [expected[0][:, -1:].argmax(-1), *expected[1:]]))
     assert_close(got, expected)
