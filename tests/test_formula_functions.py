@@ -199,6 +199,24 @@ def test_polygamma(order, dtype):
     np.testing.assert_allclose(results, exact, rtol=tolerance, atol=tolerance * 10**order)
 
 
+@FLOATS
+@pytest.mark.parametrize("order", [2, 4, 20])
+def test_polygamma_midway_between_poles(order, dtype):
+    x = np.array([-0.5, -2.5, -7.5], dtype)
+    with mp.workdps(60):
+        exact = [float(mp.psi(order, float(value))) for value in x]
+    results = compute(special.polygamma(order), x)
+    np.testing.assert_allclose(results, exact, rtol=40 * np.finfo(dtype).eps)
+
+
+def test_polygamma_refuses_an_order_whose_factorial_overflows():
+    x = np.array([20.0, 30.0])
+    expected = torch.polygamma(170, torch.from_numpy(x))
+    np.testing.assert_allclose(compute(special.polygamma(170), x), expected, rtol=1e-11)
+    with pytest.raises(NotImplementedError, match="up to 170"):
+        special.polygamma(171)
+
+
 def test_float32_needs_no_wider_type():
     formulas = [definition(row[0], np.float32) for row in UNARY.values()]
     formulas += [definition(function, np.float32, 2) for function in BINARY.values()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorweb.formula.expression import Expr, cast, eq, walk, where
+from tensorweb.formula.floats import sign
 from tensorweb.formula.function import Derivative, Function
 
 
@@ -26,7 +27,7 @@ _PRIMITIVES: dict[str, tuple[Derivative | None, ...]] = {
         lambda grad, *_: grad,
     ),
     "neg": (lambda grad, *_: -grad,),
-    "abs": (lambda grad, _, x: grad * (cast(x > 0, x.dtype) - cast(x < 0, x.dtype)),),
+    "abs": (lambda grad, _, x: grad * sign(x),),
     "sqrt": (lambda grad, result, x: grad / (2 * result),),
     "minimum": (
         lambda grad, _, a, b: _share(grad, a, b, a > b),

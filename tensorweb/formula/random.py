@@ -11,7 +11,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.formula.exponential import log
 from tensorweb.formula.expression import Expr, bitcast, cast, position, sqrt
-from tensorweb.formula.trigonometric import sin_cos_pi
+from tensorweb.formula.trigonometric import sin_pi
 
 _MASK = 2**64 - 1
 
@@ -70,5 +70,5 @@ class Stream:
 
     def normal(self, dtype: DType) -> Expr:
         """With mean 0 and variance 1, by Box and Muller's method."""
-        sine, _ = sin_cos_pi(self.uniform(dtype.compute) - 0.5)
+        sine = sin_pi(self.uniform(dtype.compute) - 0.5)
         return sqrt(2 * self.exponential(dtype)) * sine

@@ -24,9 +24,10 @@ from tensorweb.formula.expression import (
 )
 from tensorweb.formula.floats import clamp, isinf, leading_half, polynomial, with_sign
 from tensorweb.formula.function import Function, function
-from tensorweb.formula.trigonometric import sin_cos_pi
+from tensorweb.formula.trigonometric import cos_pi, sin_pi
 
 _ERF_SLOPE = 2 / math.sqrt(pi)
+_HIGHEST_ORDER = 170  # of polygamma
 
 # The Bernoulli numbers B2, B4, B6 and so on, of which asymptotic series are made.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -110,8 +111,7 @@ def lgamma(x: Expr) -> Expr:
     large = muladd(z - 0.5, logarithm - 1, series + (math.log(2 * pi) - 1) / 2)
     direct = where(is_large, large, small)
 
-    sine, _ = sin_cos_pi(t)
-    reflected = where(eq(t, 0), inf, -log(abs(z * sine) / pi) - direct)
+    reflected = where(eq(t, 0), inf, -log(abs(z * sin_pi(t)) / pi) - direct)
     return where(isinf(x), inf, where(is_reflected, reflected, direct))
 
 
@@ -119,7 +119,9 @@ def _positive_polygamma(order: int, z: Expr) -> Expr:
     """Some steps of the recurrence, and then the asymptotic series."""
     steps = 3 * z.dtype.itemsize // 2 + order
     inverse = 1 / (z + steps)
-    weights = [factorial(k + order - 1) / factorial(k) / factorial(order) for k in range(2, 18, 2)]
+    weights = [
+        factorial(k + order - 1) / (factorial(k) * factorial(order)) for k in range(2, 18, 2)
+    ]
     total = muladd(_asymptotic(inverse, weights), inverse, 0.5) * inverse
     total = (total + 1 / order) * whole_power(inverse, order) if order else total - log(z + steps)
     for step in reversed(range(steps)):
@@ -133,13 +135,18 @@ def _cotangent_derivative(order: int, x: Expr) -> Expr:
     for _ in range(order):
         slopes = [-pi * power * term for power, term in enumerate(terms)][1:]
         terms = [a + b for a, b in zip([*slopes, 0, 0], [0, 0, *slopes], strict=True)]
-    sine, cosine = sin_cos_pi(x - round_even(x))
-    return polynomial(cosine / sine, terms)
+    t = x - round_even(x)
+    return polynomial(cos_pi(t) / sin_pi(t), terms)
 
 
 @lru_cache(maxsize=32)
 def polygamma(order: int) -> Function:
     """The derivative of `digamma` of this order, as a function."""
+    if order > _HIGHEST_ORDER:
+        raise NotImplementedError(
+            f"polygamma(n, x) takes n up to {_HIGHEST_ORDER}, not {order}: "
+            "beyond that, the factorial of n overflows float64"
+        )
 
     @function(lambda grad, result, x: grad * polygamma(order + 1)(x))
     def polygamma_of_order(x: Expr) -> Expr:

@@ -110,10 +110,15 @@ def _small_sin_cos(r: Expr) -> tuple[Expr, Expr]:
     return sine, polynomial(square, (1, *coefficients.COS[r.dtype]))
 
 
-def sin_cos_pi(t: Expr) -> tuple[Expr, Expr]:
-    """The sine and cosine of `π t`, for t from -1/2 to 1/2. The cosine's error is absolute."""
+def sin_pi(t: Expr) -> Expr:
+    """The sine of `π t`, for t from -1/2 to 1/2."""
     sine, cosine = _small_sin_cos(t * (pi / 2))
-    return 2 * sine * cosine, (cosine - sine) * (cosine + sine)
+    return 2 * sine * cosine
+
+
+def cos_pi(t: Expr) -> Expr:
+    """The cosine of `π t`, for t from -1/2 to 1/2. It is exactly 0 at both ends."""
+    return sin_pi(0.5 - abs(t))
 
 
 def _turned_sine(count: Expr, r: Expr) -> Expr:

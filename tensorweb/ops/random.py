@@ -18,7 +18,7 @@ from tensorweb.core.shapes import broadcast_shapes, integers
 from tensorweb.formula.exponential import exp, log1p
 from tensorweb.formula.expression import Expr, bitcast, cast, ceil, operand, rem, scalar, where
 from tensorweb.formula.random import Stream
-from tensorweb.formula.trigonometric import sin_cos_pi
+from tensorweb.formula.trigonometric import cos_pi, sin_pi
 from tensorweb.ops.checks import require, require_all
 from tensorweb.ops.creation import create, create_like
 from tensorweb.ops.elementwise import only_floating
@@ -89,8 +89,8 @@ def _exponential(stream: Stream, dtype: DType, rate: Expr) -> Expr:
 
 def _cauchy(stream: Stream, dtype: DType, median: Expr, width: Expr) -> Expr:
     # The factor keeps the angle off the pole.
-    sine, cosine = sin_cos_pi((_unit(stream, dtype.compute) - 0.5) * (1 - 2**-22))
-    return median + width * (sine / cosine)
+    turn = (_unit(stream, dtype.compute) - 0.5) * (1 - 2**-22)
+    return median + width * (sin_pi(turn) / cos_pi(turn))
 
 
 def _geometric(stream: Stream, dtype: DType, chance: Expr) -> Expr:
