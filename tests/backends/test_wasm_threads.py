@@ -53,10 +53,12 @@ def test_a_count_below_one_is_refused(in_browser):
 def test_the_count_changes_and_results_do_not(shared_page):
     async def work():
         x, outcomes = tw.randn(700, 1001), []
-        for count in (1, 2, 3):
+        for count in (1, np.int64(2), 3):
             assert await tw.start_threads(count) == tw.info()["wasm"]["threads"] == count
             await asyncio.sleep(0.05)  # the workers fall asleep
             results = x.sum(), x.sum(0), x.softmax(1), x.T.contiguous().exp(), x[:99] @ x[:99].T
+            # The plan of this product is new, and depends on the count.
+            assert (tw.ones(999) @ tw.ones(999, 500 + count) == 999).all()
             outcomes.append((threads_seen(count), threads_seen(count + 1, 0.1), results))
         return outcomes
 

@@ -24,7 +24,7 @@ async def start_threads(n: int | None = None) -> int:
     from pyodide.ffi import JsException
 
     host = machine()
-    wanted = n or min(host.engine.cores, _MOST_BY_DEFAULT)
+    wanted = min(host.engine.cores, _MOST_BY_DEFAULT) if n is None else index(n)
     started = host.workers
     host.workers = max(started, wanted - 1)
     try:
