@@ -58,15 +58,15 @@ def run_with_bytes(left):
     from unittest.mock import patch
 
     from tensorweb.backends import dispatch
-    from tensorweb.backends.wasm.products import blocks, dots, integers
+    from tensorweb.backends.wasm.products import blocks, byte_dots, integers, tiles
 
     def forget_plans():
         dispatch.plan_for.cache_clear()
         blocks._product.cache_clear()
 
-    found = dots.ByteDots(dtypes.BY_NAME[left], saturates=False)
+    found = byte_dots.ByteDots(dtypes.BY_NAME[left], saturates=False)
     answer = {"byte_dots": lambda: found}
-    with patch.multiple(dots, **answer), patch.multiple(integers, **answer):
+    with patch.multiple(tiles, **answer), patch.multiple(integers, **answer):
         forget_plans()
         outcome = run_trials(lambda trial: check_product(trial, found.dtype), "wasm", range(20))
     forget_plans()

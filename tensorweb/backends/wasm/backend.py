@@ -18,7 +18,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.storage import Array, Storage
 
-# The module that registers each kernel's planners. It is imported when the kernel is first met.
+# The module that registers each kernel's planner. It is imported when the kernel is first met.
 _MODULES: dict[type, str] = {
     kernels.Map: "maps",
     kernels.Reduce: "reductions",
@@ -62,12 +62,9 @@ class WasmBackend(Backend):
         self, kernel: kernels.Kernel, outputs: Layouts, inputs: Layouts
     ) -> Launch | Recipe | None:
         kind = type(kernel)
-        if kind in _MODULES:
+        if kind not in PLANNERS:
             import_module(f"{__package__}.{_MODULES[kind]}")
-        for plan in PLANNERS.get(kind, ()):
-            if (launch := plan(kernel, outputs, inputs)) is not None:
-                return launch
-        return None
+        return PLANNERS[kind](kernel, outputs, inputs)
 
     def allocated_bytes(self) -> int:
         return self.machine.heap.allocated_bytes()

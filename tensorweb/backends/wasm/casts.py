@@ -39,7 +39,7 @@ def exceeds(vectors: Lanes, bits: int) -> Value:
     return any_lane([reduce(or_, shifted).view(U64X2) >> bits])
 
 
-def _from_half(k: Builder, bits: Value) -> Value:
+def _from_half(bits: Value) -> Value:
     magnitude = bits & 0x7FFF
     # Multiplying moves the exponent's bias, and normalises the subnormals as it goes.
     finite = (magnitude << 13).view(F32X4) * 2.0**112
@@ -78,7 +78,7 @@ def cast_lanes(k: Builder, lanes: Lanes, source: DType, target: DType) -> Lanes:
         ones = constant_lanes(k, target, 1)
         return tuple(one & mask for one, mask in zip(ones, mask_for(lanes[0], ones), strict=True))
     if source.itemsize < 4:
-        wide = (_from_half(k, lanes[0]),) if source is float16 else lanes
+        wide = (_from_half(lanes[0]),) if source is float16 else lanes
         return cast_lanes(k, wide, source.compute, target)
     if target is bool_:
         return (narrowed(tuple(vector.ne(0) for vector in lanes)),)

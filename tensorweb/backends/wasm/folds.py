@@ -12,8 +12,15 @@ from tensorweb.backends.wasm.formulas import extreme, less
 from tensorweb.backends.wasm.lanes import Lanes, assign, constant_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.loops import Axis
-from tensorweb.backends.wasm.rows import Cursor, Four, Stream, cursors_at, groups_along
-from tensorweb.backends.wasm.values import I32X4, Value
+from tensorweb.backends.wasm.rows import (
+    Cursor,
+    Four,
+    Stream,
+    cursors_at,
+    groups_along,
+    where_present,
+)
+from tensorweb.backends.wasm.values import Value
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 
@@ -50,10 +57,8 @@ class Fold:
 
     def add(self, state: State, four: Four) -> None:
         """Take in elements that come later than all before."""
-        if isinstance(four.present, Value) and self._combine in ("sum", "prod"):
-            k = self._builder
-            exists = mask_for(k.vector(I32X4, 0, 1, 2, 3) < four.present.splat(I32X4), state[0])
-            state = (tuple(map(k.select, exists, state[0], self._identity)),)
+        if self._combine in ("sum", "prod"):  # the others do not mind that the last one repeats
+            state = (where_present(self._builder, four, state[0], self._identity),)
         self._join(state, in_order=True)
 
     def merge(self, other: Fold) -> None:

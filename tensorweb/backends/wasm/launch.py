@@ -29,20 +29,21 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula.expression import Expr
 
-Planner = TypeVar("Planner", bound=Callable[[Any, Layouts, Layouts], Launch | Recipe | None])
+# Given a kernel and the layouts of its outputs and inputs. None declines a tuned kernel.
+Planner = Callable[[Any, Layouts, Layouts], Launch | Recipe | None]
+AnyPlanner = TypeVar("AnyPlanner", bound=Planner)
 
-# For each type of kernel, the planners to try in order. The first that does not give None wins.
-PLANNERS: dict[type, list[Callable[[Any, Layouts, Layouts], Launch | Recipe | None]]] = {}
+PLANNERS: dict[type, Planner] = {}  # by the type of kernel
 
 _CHUNK_NANOSECONDS = 5_000
 _LEAST_SHARED_NANOSECONDS = 12_000
 
 
-def planner(kernel_type: type) -> Callable[[Planner], Planner]:
-    """Register a function that plans a kernel: one of `kernels`, or a step of a recipe."""
+def planner(kernel_type: type) -> Callable[[AnyPlanner], AnyPlanner]:
+    """Register the function that plans a kernel: one of `kernels`, or a step of a recipe."""
 
-    def register(plan: Planner) -> Planner:
-        PLANNERS.setdefault(kernel_type, []).append(plan)
+    def register(plan: AnyPlanner) -> AnyPlanner:
+        PLANNERS[kernel_type] = plan
         return plan
 
     return register

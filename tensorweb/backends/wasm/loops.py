@@ -11,7 +11,7 @@ from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.values import I32, U32, Operand, Value, Variable
 from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import Shape, dense_strides, divide_up, merge_axes
+from tensorweb.core.shapes import Shape, dense_strides, divide_up, merge_axes, round_up
 
 
 class Axis(NamedTuple):
@@ -128,27 +128,39 @@ def stepping(
             place += step
 
 
+def even_parts(size: int, most: int, grain: int) -> int:
+    """The size, in whole grains, of the fewest equal parts that are not much over `most`."""
+    parts = divide_up(size, max(most, grain))
+    return round_up(divide_up(size, parts), grain)
+
+
 def tiling(
     outer: Sequence[Axis], rows: Axis, columns: Axis, height: int, width: int
 ) -> dict[str, Any]:
-    """The arguments of `bind` for `each_tile`. Each unit of work is a tile, in row-major order."""
+    """The arguments of `bind` for `tiles`. Each unit of work is a tile, in row-major order."""
     # Two counters move along with the arrays: the rows and the columns that are left.
-    tiles = [Axis(axis.size, (0, 0, *axis.steps)) for axis in outer]
-    tiles.append(Axis(rows.size, (-1, 0, *rows.steps)).blocks(height))
-    tiles.append(Axis(columns.size, (0, -1, *columns.steps)).blocks(width))
+    nest = [Axis(axis.size, (0, 0, *axis.steps)) for axis in outer]
+    nest.append(Axis(rows.size, (-1, 0, *rows.steps)).blocks(height))
+    nest.append(Axis(columns.size, (0, -1, *columns.steps)).blocks(width))
     return {
-        "units": turns(tiles),
-        "tiles": axes_table(tiles),
+        "units": turns(nest),
+        "tiles": axes_table(nest),
         "extent": (rows.size, columns.size, height, width),
         "row_steps": rows.steps,
         "column_steps": columns.steps,
     }
 
 
+def tiles(k: KernelBuilder, starts: Sequence[Operand]) -> Iterator[list[Variable]]:
+    """Loop over the units of a `tiling`. Gives each tile's rows, columns and arrays."""
+    *extent, height, width = steps_in(k, "extent", 4)
+    for unit in k.range(k.begin, k.end):
+        rows, columns, *places = locate(k, "tiles", unit, [*extent, *starts])
+        yield [rows.set(k.min(rows, height)), columns.set(k.min(columns, width)), *places]
+
+
 def each_tile(k: KernelBuilder, arrays: Sequence[Value], tile: Callable[..., None]) -> None:
     """Make the main function call `tile(rows, columns, *starts)` for each of its units."""
     function = k.function(*[I32] * (2 + len(arrays)))(tile)
-    *extent, height, width = steps_in(k, "extent", 4)
-    for unit in k.range(k.begin, k.end):
-        rows, columns, *starts = locate(k, "tiles", unit, [*extent, *arrays])
-        function(k.min(rows, height), k.min(columns, width), *starts)
+    for arguments in tiles(k, arrays):
+        function(*arguments)

@@ -37,6 +37,8 @@ def _is_low(data: Any) -> bool:
 
 
 class Machine:
+    """What all kernels share. Get it from `machine`."""
+
     def __init__(self) -> None:
         if not IN_PYODIDE:
             raise DeviceError("The wasm device exists only in Pyodide. Use 'cpu' here.")

@@ -75,10 +75,11 @@ class _Span:
             cursors += [saved] * save  # so that the loop moves it on with the others
 
             def read(group: Sequence[Four]) -> list[State]:
-                states = [(lanes,) for (lanes,) in compute.together(group)]
-                for four, (lanes,) in zip(group, states if save else ()):
-                    saved.store(Four(four.ahead), lanes)
-                return [*states]
+                states = [tuple(results) for results in compute.together(group)]
+                if save:
+                    for four, (lanes,) in zip(group, states):
+                        saved.store(Four(four.ahead), lanes)
+                return states
 
             return read
 

@@ -199,18 +199,11 @@ def _in_parts(kernel: kernels.Reduce, axis: int, output: Layout, inputs: Layouts
         return tuple(x.restrided(shape, (size * x.strides[axis], *x.strides)) for x in layouts)
 
     first = kernel._replace(axes=tuple(a + 1 for a in kernel.axes), tail=operand(0, dtype))
-    passes = [
-        (
-            done,
-            planned(
-                first,
-                (partials.restrided((count, *output.shape)),),
-                stacked(inputs[:arity], count, size),
-            ),
-        )
-        for done, count, size in [(0, whole, length), (whole, 1, left)]
-        if size
-    ]
+    passes = []  # the whole parts, and then a shorter one; each with the count of parts before it
+    for done, count, size in (0, whole, length), (whole, 1, left):
+        if size:
+            results = partials.restrided((count, *output.shape))
+            passes.append((done, planned(first, (results,), stacked(inputs[:arity], count, size))))
     target, *extras = stacked((output, *inputs[arity:]))
     second = kernel._replace(axes=(0,), arity=1, before=operand(0, dtype))
     last = planned(second, (target,), (partials, *extras))

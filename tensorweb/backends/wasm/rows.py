@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from tensorweb.backends.wasm.casts import mask_for
 from tensorweb.backends.wasm.formulas import Formulas, best_unroll
 from tensorweb.backends.wasm.lanes import Lanes, load_lanes, store_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder
@@ -39,6 +40,14 @@ class Four(NamedTuple):
 
     ahead: int = 0
     present: Operand = 4
+
+
+def where_present(k: KernelBuilder, four: Four, lanes: Lanes, otherwise: Lanes) -> Lanes:
+    """The lanes whose elements exist, and other values in those past the end of the row."""
+    if not isinstance(four.present, Value):
+        return lanes
+    exists = k.vector(I32X4, 0, 1, 2, 3) < four.present.splat(I32X4)
+    return tuple(map(k.select, mask_for(exists, lanes), lanes, otherwise))
 
 
 class Cursor:

@@ -51,8 +51,7 @@ class Type:
 
 I32, U32, I64, U64 = Type("i32", "i"), Type("i32", "I"), Type("i64", "q"), Type("i64", "Q")
 F32, F64 = Type("f32", "f"), Type("f64", "d")
-I8X16, U8X16 = Type("i8x16", "b", I32), Type("i8x16", "B", I32)
-I16X8, U16X8 = Type("i16x8", "h", I32), Type("i16x8", "H", I32)
+I8X16, I16X8 = Type("i8x16", "b", I32), Type("i16x8", "h", I32)
 I32X4, U32X4 = Type("i32x4", "i", I32), Type("i32x4", "I", U32)
 I64X2, U64X2 = Type("i64x2", "q", I64), Type("i64x2", "Q", U64)
 F32X4, F64X2 = Type("f32x4", "f", F32), Type("f64x2", "d", F64)

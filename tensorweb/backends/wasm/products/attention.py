@@ -17,9 +17,8 @@ from tensorweb.backends.wasm.folds import Fold
 from tensorweb.backends.wasm.formulas import Formulas
 from tensorweb.backends.wasm.heap import aligned
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.products import staging
-from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail
 from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, close_row_list
 from tensorweb.backends.wasm.rows import Cursor, Four, Stream, groups_along, mode_of

@@ -10,7 +10,7 @@ from tensorweb.backends.interface import Launch, Layouts
 from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import formula_cost
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.machine import machine
 from tensorweb.backends.wasm.products.lines import Dots, RowSums
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
@@ -24,10 +24,13 @@ from tensorweb.backends.wasm.products.tiles import (
 )
 from tensorweb.backends.wasm.rows import mode_of
 from tensorweb.backends.wasm.values import I32, Value, Variable
-from tensorweb.core.shapes import Shape, divide_up, round_up
+from tensorweb.core.dtypes import DType
+from tensorweb.core.layout import Layout
+from tensorweb.core.shapes import Shape, divide_up
 from tensorweb.formula.expression import Expr
 
 PACKED, IN_PLACE, DOTS, ROW_SUMS = "packed", "in place", "dots", "row sums"
+Method = Tiles | Dots | RowSums
 
 _ROW_GRAIN = 12  # whole tiles of either height
 _MOST_ROWS, _MOST_COLUMNS = 96, 256
@@ -108,7 +111,7 @@ def _each_block(k: KernelBuilder, swapped: bool, tail: Tail) -> Iterator[list[Va
 
 
 @generator
-def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, tail: Tail) -> None:
+def _product(k: KernelBuilder, method: Method, swapped: bool, tail: Tail) -> None:
     multiply, finish = method.define(k), tail.define(k)
     sums, pitch = k.scratch + _ROW_LIST_BYTES, k.argument("pitch")
     for first, rows, columns, right, *places in _each_block(k, swapped, tail):
@@ -133,7 +136,9 @@ def _product(k: KernelBuilder, method: Tiles | Dots | RowSums, swapped: bool, ta
 def _direct_product(k: KernelBuilder, tiles: Tiles, swapped: bool, tail: Tail) -> None:
     """A product of one pass, whose tail steps evenly from row to row."""
 
-    def take(tile: list[list[Value]], first: Value, rows: Value, *corner: Value) -> None:
+    def take(
+        k: KernelBuilder, tile: list[list[Value]], first: Value, rows: Value, *corner: Value
+    ) -> None:
         tail.store_tile(k, tile, tail.rows_on(k, corner, first), last=rows - 1 - first)
 
     multiply = tiles.define(k, Sink(tail.array_count, take))
@@ -145,12 +150,6 @@ def _direct_product(k: KernelBuilder, tiles: Tiles, swapped: bool, tail: Tail) -
             multiply(rows, segments, end, panel, *corner)
             tail.advance(corner, 8)
             panel += k.argument("panel_step")
-
-
-def even_parts(size: int, most: int, grain: int) -> int:
-    """The size, in whole grains, of the fewest equal parts that are not much over `most`."""
-    parts = divide_up(size, max(most, grain))
-    return round_up(divide_up(size, parts), grain)
 
 
 def _block_shape(method: str, batch: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
@@ -186,6 +185,27 @@ def _passes(depth: list[Axis], right_step: int) -> dict[str, Any]:
     return {"segments": flat, "passes": passes, "pass_count": len(passes) // 2}
 
 
+def _depth_axes(kernel: Product, left: Layout, first: int) -> list[Axis]:
+    """The loops along the left factor's depth, whose own axes start at `first`."""
+    sizes = kernel.outer_depth[0] + left.shape[first:]
+    strides = kernel.outer_depth[1] + left.strides[first:]
+    steps = tuple([stride * left.dtype.itemsize for stride in strides])
+    return loops.merged_axes(sizes, [steps], range(len(sizes)))
+
+
+def _method(
+    name: str, dtypes: tuple[DType, DType], depth: Axis, right_step: int, columns: int
+) -> Method:
+    """What decides the code that multiplies, given the left factor's innermost loop of depth."""
+    (left_step,), size = depth.steps, dtypes[0].compute.itemsize
+    if name == ROW_SUMS:
+        return RowSums(dtypes)
+    if name == DOTS:
+        return Dots(dtypes, (mode_of(left_step, dtypes[0]), mode_of(right_step, dtypes[1])))
+    adjacent = left_step == size or depth.size == 1
+    return Tiles(dtypes[0], adjacent, packed=name == PACKED, narrow=columns * size <= 16)
+
+
 @planner(Product)
 def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
     left, right = inputs[kernel.swapped], inputs[not kernel.swapped]
@@ -197,24 +217,14 @@ def plan_product(kernel: Product, outputs: Layouts, inputs: Layouts) -> Launch:
     batch = loops.merged_axes(shape, [left_steps, right_steps, *tail_steps], range(row_axes.start))
     left_rows = loops.merged_axes(shape, [left_steps], row_axes)
     tail_rows = loops.merged_axes(shape, tail_steps, row_axes)
-    sizes = kernel.outer_depth[0] + left.shape[row_axes.stop :]
-    strides = kernel.outer_depth[1] + left.strides[row_axes.stop :]
-    depth_steps = tuple([stride * left.dtype.itemsize for stride in strides])
-    depth = loops.merged_axes(sizes, [depth_steps], range(len(sizes)))
+    depth = _depth_axes(kernel, left, row_axes.stop)
     tail_columns = Axis(shape[-1], tuple([steps[-1] for steps in tail_steps]))
     rows, columns, inner = loops.turns(left_rows), shape[-1], loops.turns(depth)
 
     (left_step,), (right_step, column_step) = depth[-1].steps, right_steps[-2:]
     if kernel.method == PACKED:
         column_step = right_steps[-3] // panel_width(wide)
-    method: Tiles | Dots | RowSums = RowSums((left.dtype, right.dtype))
-    if kernel.method == DOTS:
-        modes = mode_of(left_step, left.dtype), mode_of(right_step, right.dtype)
-        method = Dots((left.dtype, right.dtype), modes)
-    elif kernel.method != ROW_SUMS:
-        adjacent = left_step == wide.itemsize or inner == 1
-        is_narrow = columns * wide.itemsize <= 16
-        method = Tiles(left.dtype, adjacent, kernel.method == PACKED, is_narrow)
+    method = _method(kernel.method, (left.dtype, right.dtype), depth[-1], right_step, columns)
 
     height, width = _block_shape(kernel.method, loops.turns(batch), rows, columns, inner)
     pitch = width * wide.itemsize

@@ -11,7 +11,7 @@ from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.axes import grouped
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.kernels import Window
-from tensorweb.backends.wasm.launch import planner
+from tensorweb.backends.wasm.launch import planned, planner
 from tensorweb.backends.wasm.products import images, staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
 from tensorweb.backends.wasm.products.convolution import GroupedConvolution
@@ -86,7 +86,7 @@ def _plan_input_gradient(
         window = Window(taps, (1,) * len(taps), padding, dilation)
         # Where no tap reaches, an empty product leaves just the tail.
         step = GroupedConvolution(window, kernel.tail) if all(taps) else kernels.Matmul(kernel.tail)
-        launches.append((staging.planned(step, layouts[:1], layouts[1:]), layouts, shifts))
+        launches.append((planned(step, layouts[:1], layouts[1:]), layouts, shifts))
 
     def steps(output: Array, gradient: Array, *rest: Any) -> None:
         arrays, scalars = [output, source.make(gradient), *rest], rest[len(inputs) - 1 :]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import prod
 from operator import mul
 
-from tensorweb.backends.axes import grouped
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.staging import Part, Staged
@@ -16,14 +15,6 @@ from tensorweb.core.shapes import channels_last_order
 
 def is_channels_last(layout: Layout) -> bool:
     return layout.strides[1] == 1 or layout.shape[1] == 1
-
-
-def as_planes(window: Window, *layouts: Layout) -> tuple[Window, list[Layout]]:
-    """A window and layouts with one or two spatial axes, as they would be with two."""
-    if len(window.size) == 2:
-        return window, list(layouts)
-    raised = Window(*[(first, *rest) for first, rest in zip((1, 1, 0, 1), window)])
-    return raised, [grouped(layout, layout.rank - 1, 1) for layout in layouts]
 
 
 def with_adjacent_channels(image: Layout) -> Staged:

@@ -13,10 +13,10 @@ from typing import Any
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.wasm.heap import WasmStorage
-from tensorweb.backends.wasm.launch import planner
+from tensorweb.backends.wasm.launch import planned, planner
 from tensorweb.backends.wasm.products import staging
 from tensorweb.backends.wasm.products.blocks import PACKED, Product
-from tensorweb.backends.wasm.products.dots import SMALL_BYTE, byte_dots
+from tensorweb.backends.wasm.products.byte_dots import SMALL_BYTE, byte_dots
 from tensorweb.backends.wasm.products.staging import Part, Staged
 from tensorweb.backends.wasm.products.tiles import panel_width
 from tensorweb.core.dtypes import DType, int8, int16, int32
@@ -78,7 +78,7 @@ def _reduced(combine: str, terms: Expr, axes: Iterable[int], *inputs: Layout) ->
     shape = [1 if axis in axes else size for axis, size in enumerate(inputs[0].shape)]
     layout = staging.widened(inputs[0], shape)
     reduce = kernels.Reduce(combine, axes, len(inputs), terms, operand(0, int32))
-    plan = staging.planned(reduce, (layout,), inputs)
+    plan = planned(reduce, (layout,), inputs)
 
     def make(*arrays: Array) -> Array:
         result = dispatch.allocate(layout)
@@ -111,7 +111,7 @@ def _recipe(
     product = Product(PACKED, output.rank - 2, False, substitute(kernel.tail, replacements))
     corrections = row_sums.layout, column_sums.layout, left_zero, right_zero
     tail_inputs = [*[layout.broadcast(output.shape) for layout in corrections], *further]
-    plan = staging.planned(product, (output,), (rows.layout, panels.layout, *tail_inputs))
+    plan = planned(product, (output,), (rows.layout, panels.layout, *tail_inputs))
 
     def steps(output: Array, a: Array, b: Array, a_zero: Array, *rest: Any) -> None:
         packed, sums = dispatch.derived(

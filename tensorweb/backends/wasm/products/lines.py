@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorweb.backends.wasm.casts import cast_lanes, mask_for
+from tensorweb.backends.wasm.casts import cast_lanes
 from tensorweb.backends.wasm.lanes import (
     Lanes,
+    assign,
     constant_lanes,
     load_lanes,
     store_lanes,
     transposed,
 )
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.rows import Cursor, Four, Stream, along
-from tensorweb.backends.wasm.values import I32, I32X4, Value
+from tensorweb.backends.wasm.rows import Cursor, Four, Stream, along, where_present
+from tensorweb.backends.wasm.values import I32, Value
 from tensorweb.core.dtypes import DType
 
 _ROWS_TOGETHER = 4
@@ -53,18 +54,13 @@ class Dots(NamedTuple):
                     Cursor(k, Stream(right_dtype, right_mode), at, right_step) for at in starts
                 ]
                 # Two sums for each column, so that no addition waits for the one before.
-                totals = [[[*map(k.variable, zeros)] for _ in cursors] for _ in range(2)]
+                totals = [[tuple(map(k.variable, zeros)) for _ in cursors] for _ in range(2)]
                 for four in along(k, k.argument("depth"), [row, *cursors], 2):
-                    ahead, count = four
                     factors = _widened(k, row.load(four), left_dtype)
-                    for cursor, lanes in zip(cursors, totals[ahead // 4]):
+                    for cursor, lanes in zip(cursors, totals[four.ahead // 4]):
                         others = _widened(k, cursor.load(four), right_dtype)
                         results = tuple(map(k.muladd, factors, others, lanes))
-                        if isinstance(count, Value):
-                            real = k.vector(I32X4, 0, 1, 2, 3) < count.splat(I32X4)
-                            results = tuple(map(k.select, mask_for(real, results), results, lanes))
-                        for total, result in zip(lanes, results):
-                            total.set(result)
+                        assign(lanes, where_present(k, four, results, lanes))
                 merged = [tuple(map(Value.__add__, *pair)) for pair in zip(*totals)]
                 dots = tuple((a + b) + (c + d) for a, b, c, d in zip(*transposed(merged)))
                 store_lanes(k, wide, sums + first * wide.itemsize, dots, 0, quarter * wide.itemsize)

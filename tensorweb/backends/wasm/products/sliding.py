@@ -17,9 +17,8 @@ from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import extreme, formula_cost
 from tensorweb.backends.wasm.lanes import constant_lanes, load_lanes, store_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.products import images, staging
-from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.values import I32, I32X4, U32, U32X4, Value, Variable
 from tensorweb.core.dtypes import DType
@@ -143,17 +142,12 @@ def _slide(k: KernelBuilder, strip: _Strip, tail: Tail) -> None:
     size = strip.dtype.itemsize
     filler, listed = k.scratch, k.scratch + _FILLER_BYTES
     sums = listed + k.argument("line_count") * strip.line_bytes()
-    *extent, height, width = loops.steps_in(k, "extent", 4)
-    for at in k.range(0, width * size, 4 * size):
+    for at in k.range(0, k.argument("pitch"), 4 * size):
         store_lanes(k, strip.dtype, filler + at, strip.start(k))
 
     corner = [k.argument("top"), k.argument("left")]
     arrays = [k.array(1), k.array(1 + strip.weighted), *tail.arrays(k)]
-    for unit in k.range(k.begin, k.end):
-        found = loops.locate(k, "tiles", unit, [*extent, *corner, *arrays])
-        pixels, channels, top, left, plane, weights, *places = found
-        pixels.set(k.min(pixels, height))
-        channels.set(k.min(channels, width))
+    for pixels, channels, top, left, plane, weights, *places in loops.tiles(k, corner + arrays):
         for first in k.range(0, pixels, strip.windows):
             list_pixels(plane, top, left + first * k.argument("stride"), filler, listed)
             targets = (
@@ -216,7 +210,7 @@ def _plan_slide(kernel: Slide, outputs: Layouts, inputs: Layouts) -> Launch:
 
 
 def _can_slide(window: Window) -> bool:
-    return len(window.size) <= 2 and prod(window.size) <= _MOST_TAPS
+    return len(window.size) == 2 and prod(window.size) <= _MOST_TAPS
 
 
 def plan_depthwise(
@@ -224,7 +218,7 @@ def plan_depthwise(
 ) -> Recipe | None:
     if weights.shape[1:3] != (1, 1) or not _can_slide(window):
         return None
-    window, (image, weights, output, *further) = images.as_planes(window, image, weights, *results)
+    output, *further = results
     taps = staging.packed(weights.permuted([1, 2, 3, 4, 0]), batch_rank=0, width=4, keep=True)
     main = [images.with_adjacent_channels(image), taps]
     return staging.recipe(Slide(window, "sum", tail, 2), output, main, further)
@@ -234,6 +228,6 @@ def plan_depthwise(
 def _plan_pool(kernel: kernels.Pool, outputs: Layouts, inputs: Layouts) -> Recipe | None:
     if not _can_slide(kernel.window):
         return None
-    window, (output, image, *further) = images.as_planes(kernel.window, *outputs, *inputs)
-    slide = Slide(window, kernel.combine, kernel.tail, 1)
+    (output,), (image, *further) = outputs, inputs
+    slide = Slide(kernel.window, kernel.combine, kernel.tail, 1)
     return staging.recipe(slide, output, [images.with_adjacent_channels(image)], further)

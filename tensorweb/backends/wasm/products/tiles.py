@@ -7,13 +7,13 @@ a *panel*: for each step of the depth, the two vectors that the tile's columns n
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tensorweb.backends.wasm.lanes import assign, vector_type
 from tensorweb.backends.wasm.launch import KernelBuilder
-from tensorweb.backends.wasm.products.dots import row_step
-from tensorweb.backends.wasm.values import I32, I32X4, Operand, Value, Variable
+from tensorweb.backends.wasm.products.byte_dots import FOURS, PAIRS, byte_dots
+from tensorweb.backends.wasm.values import I16X8, I32, I32X4, Operand, Value, Variable
 from tensorweb.core.dtypes import DType
 
 PANEL_BYTES = 32
@@ -28,15 +28,21 @@ def panel_width(dtype: DType) -> int:
 
 
 class Sink(NamedTuple):
-    """Where tiles go: `take(tile, first_row, rows, *places)`, with so many places."""
+    """Where tiles go: `take(k, tile, first_row, rows, *places)`, with so many places."""
 
     places: int
     take: Callable[..., None]
 
 
-def _to_scratch(tile: list[list[Any]], first: Value, rows: Value, sums: Value, adds: Value) -> None:
+def _to_scratch(
+    k: KernelBuilder,
+    tile: list[list[Variable]],
+    first: Value,
+    rows: Value,
+    sums: Value,
+    adds: Value,
+) -> None:
     """Write to sums whose rows are `pitch` bytes apart, with `SHORT` to spare, or add to them."""
-    k: Any = sums.builder
     pitch = k.argument("pitch")
     places = [sums + first * pitch]
     for _ in tile[1:]:
@@ -57,6 +63,30 @@ def close_row_list(k: KernelBuilder, rows: Value) -> None:
     """Repeat the last of the rows that are listed at the start of scratch, to fill any tile."""
     last = k.scratch + rows * 4 - 4
     k.store(last, k.load(I32X4, last, 0, "load32_splat"))
+
+
+def _multiply_adder(k: KernelBuilder, dtype: DType) -> Callable[..., Sequence[Value]]:
+    """What gives `totals + left * rights` for a tile's row. Call it outside the tile's loops.
+
+    Narrow integers come several to a 32-bit lane, which gets their dot product.
+    """
+    if dtype.itemsize >= 4:
+        return lambda left, rights, totals: [k.muladd(left, *pair) for pair in zip(rights, totals)]
+    dots = byte_dots() if dtype.itemsize == 1 else None
+    if dots and not dots.saturates:
+        return lambda left, rights, totals: [
+            k.op(FOURS, right, left, total) for right, total in zip(rights, totals)
+        ]
+    ones = k.variable(1, I16X8) if dots else None
+
+    def step(left: Value, rights: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        # Stage by stage across the row is a tenth quicker than one total after the other.
+        if ones is not None:
+            left, rights = ones, [k.op(PAIRS, right, left) for right in rights]
+        products = [k.op("i32x4.dot_i16x8_s", right, left) for right in rights]
+        return [total + product for total, product in zip(totals, products)]
+
+    return step
 
 
 class Tiles(NamedTuple):
@@ -108,7 +138,7 @@ class Tiles(NamedTuple):
                         steps(tile, lefts, right, count)
                 if self.narrow:
                     tile = [[even.set(even + odd)] for even, odd in tile]
-                sink.take(tile, first, rows, *places)
+                sink.take(k, tile, first, rows, *places)
 
         return strip
 
@@ -117,7 +147,7 @@ class Tiles(NamedTuple):
         kind, size = vector_type(self.dtype), self.dtype.compute.itemsize
         left_step: Operand = size if self.adjacent else k.argument("left_step")
         right_step: Operand = PANEL_BYTES if self.packed else k.argument("right_step")
-        multiply_add, halves = row_step(k, self.dtype), [0] if self.narrow else [0, 16]
+        multiply_add, halves = _multiply_adder(k, self.dtype), [0] if self.narrow else [0, 16]
 
         def steps(
             tile: list[list[Variable]], lefts: list[Variable], right: Variable, count: int

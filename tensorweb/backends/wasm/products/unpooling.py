@@ -11,9 +11,8 @@ from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.formulas import formula_cost
 from tensorweb.backends.wasm.heap import aligned
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.products import images, staging
-from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.values import F32, F32X4, I32, I32X4, U32, Value
 from tensorweb.core.dtypes import float32
@@ -69,11 +68,8 @@ def _unpool(k: KernelBuilder, tail: Tail) -> None:
                 k.store(place, k.load(F32, place, at) + k.load(F32, amounts, at), at)
 
     sums = k.scratch + k.argument("list_bytes")
-    *extent, _, most = loops.steps_in(k, "extent", 4)
-    for unit in k.range(k.begin, k.end):
-        arrays = [k.array(1), k.array(2), *tail.arrays(k)]
-        pixels, channels, gradient, image, *places = loops.locate(k, "tiles", unit, extent + arrays)
-        channels.set(k.min(channels, most))
+    arrays = [k.array(1), k.array(2), *tail.arrays(k)]
+    for pixels, channels, gradient, image, *places in loops.tiles(k, arrays):
         k.fill(sums, 0, pixels * k.argument("pitch"))
         rows, columns, *corner = loops.steps_in(k, "windows", 4)
         for row, top in loops.stepping(k, rows, [gradient, corner[0]], "down"):
@@ -123,9 +119,8 @@ def _plan_max_pool_gradient(
     batch, channels, *spatial = outputs[0].shape
     flat = [layout.reshaped((batch, channels, prod(spatial))) for layout in outputs + inputs[2:]]
     is_float32 = inputs[0].dtype.compute is float32
-    if len(spatial) > 2 or prod(spatial) > _MOST_PIXELS or None in flat or not is_float32:
+    if len(spatial) != 2 or prod(spatial) > _MOST_PIXELS or None in flat or not is_float32:
         return None
     output, *further = filter(None, flat)
-    window, planes = images.as_planes(kernel.window, *inputs[:2])
-    main = [images.with_adjacent_channels(layout) for layout in planes]
-    return staging.recipe(Unpool(window, kernel.tail), output, main, further)
+    main = [images.with_adjacent_channels(layout) for layout in inputs[:2]]
+    return staging.recipe(Unpool(kernel.window, kernel.tail), output, main, further)

@@ -19,15 +19,14 @@ from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm import loops
-from tensorweb.backends.wasm.launch import KernelBuilder, generator, planner
-from tensorweb.backends.wasm.loops import Axis
+from tensorweb.backends.wasm.launch import KernelBuilder, generator, planned, planner
+from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.machine import machine
 from tensorweb.backends.wasm.products import images, staging
-from tensorweb.backends.wasm.products.blocks import even_parts
 from tensorweb.backends.wasm.products.staging import Staged
 from tensorweb.backends.wasm.products.tails import Tail, plan_tail, tail_layouts
 from tensorweb.backends.wasm.products.tiles import PANEL_BYTES, SHORT, Tiles, close_row_list
-from tensorweb.backends.wasm.values import F32X4, I32, U32, Value
+from tensorweb.backends.wasm.values import F32X4, I32, U32, Operand, Value
 from tensorweb.core.dtypes import float32
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import divide_up, round_up
@@ -102,7 +101,7 @@ def _define_transform(k: KernelBuilder, transform: Callable[..., Any]) -> Callab
     return line
 
 
-def _line_at(start: Value, step: Value | int) -> list[Value]:
+def _line_at(start: Value, step: Operand) -> list[Value]:
     return [start + step * number for number in range(_PATCH)]
 
 
@@ -143,12 +142,8 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
     point_step, filter_bytes = k.argument("point_step"), k.argument("channel_bytes") * 8
     sums, evaluated = zeros + point_step, k.scratch + k.argument("evaluated")
     k.fill(zeros, 0, point_step)
-    *extent, height, width = loops.steps_in(k, "extent", 4)
-    for unit in k.range(k.begin, k.end):
-        found = loops.locate(k, "tiles", unit, [*extent, 0, k.array(2), *tail.arrays(k)])
-        patches, columns, first, filters, *places = found
-        patches.set(k.min(patches, height))
-        columns.set(k.min(columns, width))
+    arrays: list[Operand] = [0, k.array(2), *tail.arrays(k)]
+    for patches, columns, first, filters, *places in loops.tiles(k, arrays):
         for number in k.range(0, patches):
             target = evaluated + number * point_step * _POINTS
             k.store(k.scratch + number * 4, target)
@@ -229,7 +224,7 @@ def _evaluated_filters(weights: Layout) -> Staged:
     right = panels.layout.restrided((count, 9, length))
     left = right.restrided((count, _POINTS, 9), (0, 9, 1))
     result = right.restrided((count, _POINTS, length))
-    plan = staging.planned(kernels.Matmul(kernels.plain_tail(float32)), (result,), (left, right))
+    plan = planned(kernels.Matmul(kernels.plain_tail(float32)), (result,), (left, right))
 
     def make(array: Array) -> Array:
         filters = dispatch.allocate(result)

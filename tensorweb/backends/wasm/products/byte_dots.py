@@ -1,4 +1,4 @@
-"""Multiplying and adding in a tile, and what this machine's dot products of bytes really do.
+"""What this machine's dot products of bytes really do.
 
 Those instructions are defined for only seven bits of one factor, here the left. A machine takes
 the eighth bit as a sign or as 128, and may saturate the sum of two products at 16 bits.
@@ -6,20 +6,19 @@ the eighth bit as a sign or as 128, and may saturate the sum of two products at 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import cache
 from struct import unpack
 from typing import NamedTuple
 
 from tensorweb.backends.wasm.launch import KernelBuilder, generator
 from tensorweb.backends.wasm.machine import machine
-from tensorweb.backends.wasm.values import I8X16, I16X8, I32X4, Value
+from tensorweb.backends.wasm.values import I8X16, I32X4
 from tensorweb.core.devices import WASM
 from tensorweb.core.dtypes import DType, int8, uint8
 from tensorweb.core.layout import layout_of
 from tensorweb.core.storage import view_of
 
-_FOURS, _PAIRS = "i32x4.relaxed_dot_i8x16_i7x16_add_s", "i16x8.relaxed_dot_i8x16_i7x16_s"
+FOURS, PAIRS = "i32x4.relaxed_dot_i8x16_i7x16_add_s", "i16x8.relaxed_dot_i8x16_i7x16_s"
 
 # The greatest magnitude in a right factor at which no pair of products can saturate.
 SMALL_BYTE = 64
@@ -35,8 +34,8 @@ class ByteDots(NamedTuple):
 @generator
 def _probe(k: KernelBuilder) -> None:
     ones, least, small = (k.value(I8X16, byte) for byte in (0xFF, -128, -SMALL_BYTE))
-    k.store(k.array(0), k.op(_FOURS, least, ones, k.value(I32X4, 0)))
-    k.store(k.array(0), k.op(_PAIRS, small, ones), 16)
+    k.store(k.array(0), k.op(FOURS, least, ones, k.value(I32X4, 0)))
+    k.store(k.array(0), k.op(PAIRS, small, ones), 16)
 
 
 @cache
@@ -51,27 +50,3 @@ def byte_dots() -> ByteDots | None:
     if four in (4 * 255 * -128, 4 * -1 * -128):
         return ByteDots(uint8 if four < 0 else int8, saturates=False)
     return ByteDots(uint8, saturates=True) if pair == 2 * 255 * -SMALL_BYTE else None
-
-
-def row_step(k: KernelBuilder, dtype: DType) -> Callable[..., Sequence[Value]]:
-    """What gives `totals + left * rights` for a tile's row. Call it outside the tile's loops.
-
-    Narrow integers come several to a 32-bit lane, which gets their dot product.
-    """
-    if dtype.itemsize >= 4:
-        return lambda left, rights, totals: [k.muladd(left, *pair) for pair in zip(rights, totals)]
-    dots = byte_dots() if dtype.itemsize == 1 else None
-    if dots and not dots.saturates:
-        return lambda left, rights, totals: [
-            k.op(_FOURS, right, left, total) for right, total in zip(rights, totals)
-        ]
-    ones = k.variable(1, I16X8) if dots else None
-
-    def step(left: Value, rights: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        # Stage by stage across the row is a tenth quicker than one total after the other.
-        if ones is not None:
-            left, rights = ones, [k.op(_PAIRS, right, left) for right in rights]
-        products = [k.op("i32x4.dot_i16x8_s", right, left) for right in rights]
-        return [total + product for total, product in zip(totals, products)]
-
-    return step
