@@ -5,8 +5,8 @@ from tensorweb.core.names import offer
 __getattr__ = offer(
     globals(),
     {
-        "algorithms": "SGD Adadelta Adagrad Adam Adamax AdamW RMSprop",
-        "adam_variants": "NAdam RAdam",
+        "adam": "Adam Adamax AdamW NAdam RAdam",
+        "algorithms": "SGD Adadelta Adagrad RMSprop",
         "lbfgs": "LBFGS",
         "lr_scheduler": "",
         "optimizer": "Optimizer",

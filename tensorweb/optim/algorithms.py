@@ -1,44 +1,12 @@
-"""The optimisers' rules."""
+"""Gradient descent, and the optimisers before Adam that scale it for each element."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tensorweb.formula.expression import Expr, maximum, sqrt
-from tensorweb.optim.fused import FusedOptimizer
+from tensorweb.formula.expression import Expr, sqrt
+from tensorweb.optim.fused import FusedOptimizer, On, decayed, toward
 from tensorweb.optim.optimizer import Group, Parameters
-
-On = frozenset[str]
-
-
-def _decayed(on: On, param: Expr, grad: Expr, decay: Expr) -> Expr:
-    """The gradient with an L2 penalty."""
-    return grad + decay * param if "weight_decay" in on else grad
-
-
-def _toward(average: Expr, value: Expr, share: Expr) -> Expr:
-    """A running average after one more value."""
-    return average + share * (value - average)
-
-
-def adam_averages(on: On, param: Expr, grad: Expr, kept: Any, *rates: Expr) -> tuple[Expr, Expr]:
-    """Update the running mean and mean square. Gives the parameter and gradient after decay."""
-    decay, mean_share, square_share = rates
-    if "decoupled_weight_decay" in on:
-        param = param * decay
-    else:
-        grad = _decayed(on, param, grad, decay)
-    kept.exp_avg = _toward(kept.exp_avg, grad, mean_share)
-    kept.exp_avg_sq = _toward(kept.exp_avg_sq, grad * grad, square_share)
-    return param, grad
-
-
-def adam_rates(group: Group) -> tuple[float, ...]:
-    """The numbers of `adam_averages`."""
-    decay, (first, second) = group["weight_decay"], group["betas"]
-    if group["decoupled_weight_decay"]:
-        decay = 1 - group["lr"] * decay
-    return decay, 1 - first, 1 - second
 
 
 class SGD(FusedOptimizer):
@@ -81,119 +49,11 @@ class SGD(FusedOptimizer):
     @staticmethod
     def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
         lr, decay, momentum, share = numbers
-        grad = _decayed(on, param, grad, decay)
+        grad = decayed(on, param, grad, decay)
         if "momentum" in on:
             velocity = kept.momentum_buffer = momentum * kept.momentum_buffer + share * grad
             grad = grad + momentum * velocity if "nesterov" in on else velocity
         return param - lr * grad
-
-
-class Adam(FusedOptimizer):
-    """Steps by the gradient's running mean over its running root mean square."""
-
-    switches = ("weight_decay", "decoupled_weight_decay", "amsgrad")
-
-    def __init__(
-        self,
-        params: Parameters,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        amsgrad: bool = False,
-        *,
-        decoupled_weight_decay: bool = False,
-        **options: Any,
-    ) -> None:
-        super().__init__(
-            params,
-            {"capturable": False, "fused": None} | options,
-            lr=lr,
-            betas=tuple(betas),
-            eps=eps,
-            weight_decay=weight_decay,
-            amsgrad=amsgrad,
-            decoupled_weight_decay=decoupled_weight_decay,
-        )
-
-    @staticmethod
-    def buffers(on: On) -> tuple[str, ...]:
-        return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 2 + ("amsgrad" in on)]
-
-    @staticmethod
-    def numbers(group: Group, step: float) -> tuple[float, ...]:
-        first, second = group["betas"]
-        size, unbias = group["lr"] / (1 - first**step), (1 - second**step) ** -0.5
-        return size, unbias, group["eps"], *adam_rates(group)
-
-    @staticmethod
-    def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
-        size, unbias, eps, *rates = numbers
-        param, _ = adam_averages(on, param, grad, kept, *rates)
-        square = kept.exp_avg_sq
-        if "amsgrad" in on:
-            square = kept.max_exp_avg_sq = maximum(kept.max_exp_avg_sq, square)
-        return param - size * kept.exp_avg / (sqrt(square) * unbias + eps)
-
-
-class AdamW(Adam):
-    """Adam, with weight decay applied to the parameter and not to its gradient."""
-
-    def __init__(
-        self,
-        params: Parameters,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        **options: Any,
-    ) -> None:
-        super().__init__(
-            params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
-        )
-
-
-class Adamax(FusedOptimizer):
-    """Adam, with a decaying maximum in place of the root mean square."""
-
-    switches = ("weight_decay",)
-
-    def __init__(
-        self,
-        params: Parameters,
-        lr: float = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        **options: Any,
-    ) -> None:
-        super().__init__(
-            params,
-            {"capturable": False} | options,
-            lr=lr,
-            betas=tuple(betas),
-            eps=eps,
-            weight_decay=weight_decay,
-        )
-
-    @staticmethod
-    def buffers(on: On) -> tuple[str, ...]:
-        return "exp_avg", "exp_inf"
-
-    @staticmethod
-    def numbers(group: Group, step: float) -> tuple[float, ...]:
-        first, second = group["betas"]
-        size = group["lr"] / (1 - first**step)
-        return size, group["weight_decay"], 1 - first, second, group["eps"]
-
-    @staticmethod
-    def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
-        size, decay, mean_share, fading, eps = numbers
-        grad = _decayed(on, param, grad, decay)
-        kept.exp_avg = _toward(kept.exp_avg, grad, mean_share)
-        kept.exp_inf = maximum(kept.exp_inf * fading, abs(grad) + eps)
-        return param - size * kept.exp_avg / kept.exp_inf
 
 
 class RMSprop(FusedOptimizer):
@@ -241,10 +101,10 @@ class RMSprop(FusedOptimizer):
     @staticmethod
     def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
         lr, decay, share, momentum, eps = numbers
-        grad = _decayed(on, param, grad, decay)
-        square = kept.square_avg = _toward(kept.square_avg, grad * grad, share)
+        grad = decayed(on, param, grad, decay)
+        square = kept.square_avg = toward(kept.square_avg, grad * grad, share)
         if "centered" in on:
-            kept.grad_avg = _toward(kept.grad_avg, grad, share)
+            kept.grad_avg = toward(kept.grad_avg, grad, share)
             square = square - kept.grad_avg * kept.grad_avg
         change = grad / (sqrt(square) + eps)
         if "momentum" in on:
@@ -289,7 +149,7 @@ class Adagrad(FusedOptimizer):
     @staticmethod
     def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
         lr, decay, eps = numbers
-        grad = _decayed(on, param, grad, decay)
+        grad = decayed(on, param, grad, decay)
         kept.sum = kept.sum + grad * grad
         return param - lr * grad / (sqrt(kept.sum) + eps)
 
@@ -328,8 +188,8 @@ class Adadelta(FusedOptimizer):
     @staticmethod
     def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
         lr, decay, share, eps = numbers
-        grad = _decayed(on, param, grad, decay)
-        kept.square_avg = _toward(kept.square_avg, grad * grad, share)
+        grad = decayed(on, param, grad, decay)
+        kept.square_avg = toward(kept.square_avg, grad * grad, share)
         change = sqrt(kept.acc_delta + eps) / sqrt(kept.square_avg + eps) * grad
-        kept.acc_delta = _toward(kept.acc_delta, change * change, share)
+        kept.acc_delta = toward(kept.acc_delta, change * change, share)
         return param - lr * change

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any
 
 from tensorweb.autograd.mode import enable_grad
@@ -12,7 +12,7 @@ from tensorweb.backends import dispatch
 from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
-from tensorweb.core.devices import WEBGL, Device
+from tensorweb.core.devices import CPU, WEBGL, Device
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import Expr, cast, operand, scalar, widen
 from tensorweb.ops.creation import full_like, tensor
@@ -20,9 +20,20 @@ from tensorweb.optim.optimizer import HOST_NUMBERS, Group, Optimizer, Parameters
 from tensorweb.tensor import Tensor
 
 State = dict[str, Any]
+On = frozenset[str]  # the switches that are on
 
 # PyTorch's choices among its own implementations. There is one here, so they change nothing.
 _HINTS = ("foreach", "fused", "capturable")
+
+
+def decayed(on: On, param: Expr, grad: Expr, decay: Expr) -> Expr:
+    """The gradient with an L2 penalty."""
+    return grad + decay * param if "weight_decay" in on else grad
+
+
+def toward(average: Expr, value: Expr, share: Expr) -> Expr:
+    """A running average after one more value."""
+    return average + share * (value - average)
 
 
 class FusedOptimizer(Optimizer):
@@ -42,7 +53,7 @@ class FusedOptimizer(Optimizer):
         if options.get("differentiable"):
             raise NotImplementedError("tensorweb's optimisers cannot be differentiated through")
         for name, value in defaults.items():
-            if isinstance(value, (int, float)) and not value >= 0:
+            if not isinstance(value, (tuple, Tensor, NoneType)) and not value >= 0:
                 raise ValueError(f"Invalid {name} value: {value}")
         if not all(0 <= beta < 1 for beta in defaults.get("betas", ())):
             raise ValueError(f"Invalid beta parameters: {defaults['betas']}")
@@ -50,7 +61,7 @@ class FusedOptimizer(Optimizer):
         super().__init__(params, defaults | common | options)
 
     @staticmethod
-    def buffers(on: frozenset[str]) -> tuple[str, ...]:
+    def buffers(on: On) -> tuple[str, ...]:
         """The names of the tensors that the rule keeps for each parameter."""
         raise NotImplementedError
 
@@ -60,11 +71,11 @@ class FusedOptimizer(Optimizer):
         raise NotImplementedError
 
     @staticmethod
-    def rule(on: frozenset[str], param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
+    def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
         """The new parameter. The buffers are attributes of `kept`, which the rule replaces."""
         raise NotImplementedError
 
-    def _on(self, group: Group) -> frozenset[str]:
+    def _on(self, group: Group) -> On:
         return frozenset([name for name in (*self.switches, "maximize") if group.get(name)])
 
     def _guarded_state(self) -> Iterator[Any]:
@@ -90,9 +101,7 @@ class FusedOptimizer(Optimizer):
                     self._update(param, group, on, names)
         return loss
 
-    def _update(
-        self, param: Tensor, group: Group, on: frozenset[str], names: tuple[str, ...]
-    ) -> None:
+    def _update(self, param: Tensor, group: Group, on: On, names: tuple[str, ...]) -> None:
         state = self.state[param] if names or self.counts_steps else {}
         is_first, device = False, param._layout.device
         for name in names:
@@ -120,12 +129,15 @@ class FusedOptimizer(Optimizer):
     def _next_numbers(self, group: Group, state: State, is_first: bool) -> tuple[float, ...]:
         step = 1.0 if is_first else 2.0  # a rule that counts no steps only tells the first apart
         if self.counts_steps:
-            step = self._advance(state["step"], lambda count: count + 1)
+            step = self._advance(state, "step", lambda count: count + 1)
         return tuple(map(float, self.numbers(group, step)))
 
     @staticmethod
-    def _advance(number: Tensor, change: Callable[[float], float]) -> float:
+    def _advance(state: State, name: str, change: Callable[[float], float]) -> float:
         """The number is a tensor only because it is one in PyTorch. No kernel is spent on it."""
+        number = state[name]
+        if number._layout.device is not CPU:  # programs that resume often move all of the state
+            number = state[name] = number.cpu()
         values, at = number._storage.data, number._offset
         values[at] = changed = change(float(values[at]))
         return changed
@@ -140,7 +152,7 @@ def _following(value: Tensor, device: Device) -> Tensor:
 def _plan(
     rule: Callable[..., Expr],
     names: tuple[str, ...],
-    on: frozenset[str],
+    on: On,
     written: tuple[Layout, ...],
     grad: Layout,
     count: int,

@@ -7,9 +7,12 @@ from copy import deepcopy
 from typing import Any
 
 from tensorweb.autograd.mode import no_grad
+from tensorweb.backends import dispatch
 from tensorweb.nn.modules.batchnorm import _BatchNorm
 from tensorweb.nn.modules.module import Module
 from tensorweb.ops.creation import tensor
+from tensorweb.optim.lr_scheduler.base import LRScheduler, PerGroup, choose, cosine, line, per_group
+from tensorweb.optim.optimizer import Optimizer
 from tensorweb.tensor import Tensor
 
 # From the average, the new value and the count of values so far, to the new average.
@@ -70,20 +73,45 @@ class AveragedModel(Module):
             [*each.parameters(), *(each.buffers() if self.use_buffers else ())]
             for each in (self.module, model)
         )
-        if self.n_averaged > 0:
+        values = [value.to(average.device) for average, value in zip(averages, values)]
+        # A compiled program cannot branch on the count, so it does both and then picks.
+        is_first, does_both = self.n_averaged == 0, dispatch.watcher().records
+        if does_both or not is_first:
             update = self.multi_avg_fn or _for_lists(self.avg_fn or get_swa_avg_fn())
-            nearby = [value.to(average.device) for average, value in zip(averages, values)]
-            update(averages, nearby, self.n_averaged)
-        else:
-            _copy_each(averages, values)
+            update(averages, values, self.n_averaged)
+        if does_both or is_first:
+            for average, value in zip(averages, values):
+                average.copy_(value.where(is_first, average))
         if not self.use_buffers:
-            _copy_each(self.module.buffers(), model.buffers())
+            for own, buffer in zip(self.module.buffers(), model.buffers()):
+                own.copy_(buffer)
         self.n_averaged += 1
 
 
-def _copy_each(targets: Iterable[Tensor], sources: Iterable[Tensor]) -> None:
-    for target, source in zip(targets, sources):
-        target.copy_(source)
+class SWALR(LRScheduler):
+    """Takes the rate to `swa_lr` over `anneal_epochs` epochs, and holds it there."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        swa_lr: PerGroup,
+        anneal_epochs: int = 10,
+        anneal_strategy: str = "cos",
+        last_epoch: int = -1,
+    ) -> None:
+        for group, rate in zip(optimizer.param_groups, per_group(optimizer, "swa_lr", swa_lr)):
+            group["swa_lr"] = rate
+        self.anneal_epochs = anneal_epochs
+        self._anneal_strategy = choose("anneal_strategy", anneal_strategy, "cos", "linear")
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        anneal = cosine if self._anneal_strategy == "cos" else line
+        step, share = self._step_count - 1, 0.0  # of the last rate's distance from `swa_lr`
+        if step < self.anneal_epochs:
+            now, before = (anneal(1, 0, n / self.anneal_epochs) for n in (step, max(step - 1, 0)))
+            share = now / before
+        return [line(group["swa_lr"], group["lr"], share) for group in self.optimizer.param_groups]
 
 
 @no_grad()

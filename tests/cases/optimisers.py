@@ -98,7 +98,20 @@ def replace_data_midway(torch, x):
     return weight
 
 
+def move_all_state(torch, x):
+    weight = x.clone().requires_grad_()
+    optimiser = torch.optim.NAdam([weight], 0.1)
+    for _ in range(3):
+        (weight * x).sum().backward()
+        optimiser.step()
+        state = optimiser.state[weight]
+        state.update({name: value.to(x.device) for name, value in state.items()})
+    return weight
+
+
 CASES = [
+    Case("all state moved to the device", move_all_state, floats(3), order=0),
+    Case("rate as text", lambda torch, x: torch.optim.Adam([x], "1e-3"), floats(2)),
     valley(lr=0.2, max_iter=5, history_size=3),
     valley(line_search_fn="strong_wolfe", max_iter=6),
     valley(line_search_fn="strong_wolfe", lr=30, max_iter=4, max_eval=20),

@@ -8,6 +8,17 @@ import torch
 
 import tensorweb as tw
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch")
+
+
+class Counting:
+    calls = 0
+
+    def __call__(self, epoch):
+        self.calls += 1
+        return 1 / self.calls
+
+
 SCHEDULES = {
     "lambda": lambda s, o: s.LambdaLR(o, [lambda e: 0.9**e, lambda e: 1 / (e + 1)]),
     "multiplicative": lambda s, o: s.MultiplicativeLR(o, lambda e: 0.9),
@@ -29,17 +40,32 @@ SCHEDULES = {
     "sequential": lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 9)], [4]
     ),
+    "no warm-up": lambda s, o: s.SequentialLR(
+        o, [s.LinearLR(o, 0.1, 1, 0), s.CosineAnnealingWarmRestarts(o, 5)], [0]
+    ),
+    "nested": lambda s, o: s.SequentialLR(
+        o,
+        [
+            s.ChainedScheduler([s.LinearLR(o), s.ConstantLR(o)]),
+            s.MultiplicativeLR(o, lambda e: 0.8),
+            s.StepLR(o, 2),
+        ],
+        [4, 10],
+    ),
+    "counting": lambda s, o: s.LambdaLR(o, [Counting(), Counting()]),
     "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.5, 3), s.ExponentialLR(o, 0.9)]),
 }
 
 
-def rates(library, make):
-    def start():
-        groups = [{"params": [library.ones(1, requires_grad=True)], "lr": lr} for lr in (0.1, 0.3)]
-        optimiser = library.optim.SGD(groups, momentum=0.9)
-        return optimiser, make(library.optim.lr_scheduler, optimiser)
+def start(library, make):
+    groups = [{"params": [library.ones(1, requires_grad=True)], "lr": lr} for lr in (0.1, 0.3)]
+    optimiser = library.optim.SGD(groups, momentum=0.9)
+    optimiser.step()
+    return optimiser, make(library.optim.lr_scheduler, optimiser)
 
-    optimiser, scheduler = start()
+
+def rates(library, make):
+    optimiser, scheduler = start(library, make)
     seen = []
     for epoch in range(18):
         seen += [*scheduler.get_last_lr(), *(group["momentum"] for group in optimiser.param_groups)]
@@ -48,7 +74,7 @@ def rates(library, make):
         if epoch == 7:
             file = io.BytesIO()
             library.save([optimiser.state_dict(), scheduler.state_dict()], file)
-            optimiser, scheduler = start()
+            optimiser, scheduler = start(library, make)
             states = library.load(io.BytesIO(file.getvalue()), weights_only=False)
             optimiser.load_state_dict(states[0])
             scheduler.load_state_dict(states[1])
@@ -58,6 +84,35 @@ def rates(library, make):
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_rates(name):
     assert rates(tw, SCHEDULES[name]) == pytest.approx(rates(torch, SCHEDULES[name]), abs=1e-12)
+
+
+@pytest.mark.parametrize("name", [*SCHEDULES][:14])
+def test_a_step_to_a_given_epoch(name):
+    def jumped(library):
+        _, scheduler = start(library, SCHEDULES[name])
+        return [scheduler.step(at) or scheduler.get_last_lr()[1] for at in (5, 2.5, None, 0, 13)]
+
+    assert jumped(tw) == pytest.approx(jumped(torch), abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["step", "linear", "cosine", "plateau"])
+def test_a_group_may_be_added_later(name):
+    def later(library):
+        optimiser, scheduler = start(library, SCHEDULES[name])
+        optimiser.add_param_group({"params": [library.ones(1, requires_grad=True)], "lr": 0.5})
+        for _ in range(4):
+            scheduler.step(*[1.0] * (name == "plateau"))
+        return scheduler.get_last_lr()
+
+    assert later(tw) == pytest.approx(later(torch), abs=1e-12)
+
+
+@pytest.mark.parametrize("options", [(4,), (3, "linear"), (0,)])
+def test_the_rates_for_averaging(options):
+    def averaging(library):
+        return rates(library, lambda _, o: library.optim.swa_utils.SWALR(o, 0.01, *options))
+
+    assert averaging(tw) == pytest.approx(averaging(torch), abs=1e-12)
 
 
 def trained(library, compiled):
