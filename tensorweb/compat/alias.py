@@ -17,7 +17,7 @@ from tensorweb.version import __version__
 _PYTORCH_RELEASE = "2.13.0"  # the one whose behaviour the tests compare with
 
 # PyTorch gives each class of these a module of its own, such as `torch.optim.adam`.
-_MODULE_FOR_EACH_CLASS = ("torch.optim", "torch.distributions", "torch.nn.modules")
+_MODULE_FOR_EACH_CLASS = ("torch.optim", "torch.nn.modules")
 
 
 def _release(version: Any) -> tuple[int, ...]:

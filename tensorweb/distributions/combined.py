@@ -23,7 +23,8 @@ class Independent(Distribution):
         self.base_dist = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
         self.has_rsample = base_distribution.has_rsample
-        self.support = constraints.independent(base_distribution.support, reinterpreted_batch_ndims)
+        if (each := base_distribution.support) is not None:
+            self.support = constraints.independent(each, reinterpreted_batch_ndims)
         shape = base_distribution._extended_shape()
         super().__init__(shape[:kept], shape[kept:], validate_args)
 

@@ -37,7 +37,7 @@ class TransformedDistribution(Distribution):
     @property
     def support(self) -> Any:
         last = self._whole.codomain if self.transforms else self.base_dist.support
-        return constraints.independent(last, len(self.event_shape) - last.event_dim)
+        return last and constraints.independent(last, len(self.event_shape) - last.event_dim)
 
     def expand(self, batch_shape: Shape) -> Any:
         larger = copy(self)

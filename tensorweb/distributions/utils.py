@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import tensorweb as tw
+from tensorweb.autograd.mode import enable_grad
 from tensorweb.tensor import Tensor
 
-lazy_property = cached_property
+
+def lazy_property(compute: Callable[[Any], Any]) -> Any:
+    """A property that is computed once, and with its graph even if first read under `no_grad`."""
+    return cached_property(enable_grad()(compute))
 
 
 def broadcast_all(*values: Any) -> tuple[Tensor, ...]:

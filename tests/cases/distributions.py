@@ -118,6 +118,19 @@ def masked(torch, logits):
     return p.entropy(), p.mode, d.kl_divergence(p, q), d.kl_divergence(q, p)
 
 
+def sampled_first(torch, logits):
+    policy = torch.distributions.Categorical(logits=logits)
+    with torch.no_grad():
+        policy.sample()
+    return policy.entropy(), policy.probs
+
+
+def independent_mixtures(torch, x):
+    d = torch.distributions
+    mixtures = d.MixtureSameFamily(d.Categorical(logits=x.outer(x)), d.Normal(x.outer(-x), 1))
+    return d.Independent(mixtures, 1).log_prob(x)
+
+
 def places(name):
     """Every device runs a few, whose operations are those of the rest. Shaders are slow to make."""
     return None if name in ("Normal", "Beta", "Categorical", "Multinomial") else ["cpu"]
@@ -152,6 +165,8 @@ CASES = [
         for name, use in REFUSED.items()
     ],
     Case("divergence to a normal", to_normal, POSITIVE, POSITIVE, tolerance=2e-4),
+    Case("sampled without gradients first", sampled_first, REAL, devices=["cpu"]),
+    Case("independent mixtures", independent_mixtures, floats(3), devices=["cpu"]),
     Case("an impossible class", masked, REAL, order=0),
     Case("printed", lambda torch, x: [torch.distributions.Normal(m, 2) for m in (0.5, x)], REAL),
 ]

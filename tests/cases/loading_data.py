@@ -1,6 +1,6 @@
 """Data sets, samplers and the loader."""
 
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 
 import numpy as np
 
@@ -46,6 +46,12 @@ def streamed(torch):
     return list(torch.utils.data.DataLoader(Counting(), 2, collate_fn=None, drop_last=True))
 
 
+def kinds_of_sample(torch):
+    [batch] = torch.utils.data.DataLoader([OrderedDict(size=1)])
+    [texts] = torch.utils.data.DataLoader([np.array(["a"])], None)
+    return type(batch), texts.tolist()
+
+
 def weighted(torch):
     sampler = torch.utils.data.WeightedRandomSampler([0, 1, 0, 3], 2, replacement=False)
     return sorted(sampler), list(torch.utils.data.BatchSampler(range(5), 2, False))
@@ -57,9 +63,11 @@ CASES = [
     batches(batch_size=None),
     batches(batch_sampler=[[6, -1], [0]]),
     batches(sampler=[1], shuffle=True),
+    batches(sampler=[[0, 1], [4, 2]]),
     batches(batch_size=0),
     Case("shuffled parts", shuffled_parts, floats(11), order=0),
     Case("own samples", own_samples),
     Case("streamed", streamed),
+    Case("kinds of sample", kinds_of_sample),
     Case("weighted", weighted),
 ]

@@ -105,7 +105,9 @@ CASES = [
     Case("limits", lambda torch: (repr(torch.finfo(torch.half)), repr(torch.iinfo(torch.int32)))),
     Case(
         "promotion to complex",
-        lambda torch: [str(torch.promote_types(x, torch.cfloat)) for x in (torch.double, torch.int)],
+        lambda torch: [
+            str(torch.promote_types(x, torch.cfloat)) for x in (torch.double, torch.int)
+        ],
     ),
     Case("protocols", lambda torch, x: (3 in x, 99 in x, reversed(x), [*x]), integers(4, 9)),
     Case(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -30,6 +31,15 @@ def _from_values(values: np.ndarray) -> Tensor:
     return as_tensor(values, device=CPU if stays else None)
 
 
+def _like(sample: Any, parts: Any) -> Any:
+    """A dict or list of parts, in the sample's own kind of mapping or named tuple."""
+    if isinstance(sample, MutableMapping):
+        sample = copy(sample)
+        sample.update(parts)
+        return sample
+    return type(sample)(*parts) if hasattr(sample, "_fields") else parts
+
+
 def default_collate(batch: Sequence[Any]) -> Any:
     """Samples of one structure, as that structure of tensors with a new first axis."""
     first = batch[0]
@@ -46,7 +56,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, int):
         return tensor(batch)
     if isinstance(first, Mapping):
-        return {key: default_collate([sample[key] for sample in batch]) for key in first}
+        return _like(first, {key: default_collate([each[key] for each in batch]) for key in first})
     if not isinstance(first, Sequence):
         raise TypeError(
             "default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists; "
@@ -54,19 +64,17 @@ def default_collate(batch: Sequence[Any]) -> Any:
         )
     if len(set(map(len, batch))) > 1:
         raise RuntimeError("each element in list of batch should be of equal size")
-    parts = [default_collate(part) for part in zip(*batch)]
-    return type(first)(*parts) if hasattr(first, "_fields") else parts
+    return _like(first, [default_collate(part) for part in zip(*batch)])
 
 
 def _unbatched(sample: Any) -> Any:
     """A sample with its numpy values made tensors."""
-    if isinstance(sample, (np.ndarray, np.number, np.bool_)):
+    if isinstance(sample, (np.ndarray, np.generic)) and sample.dtype.kind not in "OSU":
         return _from_values(np.asarray(sample))
     if isinstance(sample, Mapping):
-        return {key: _unbatched(value) for key, value in sample.items()}
+        return _like(sample, {key: _unbatched(value) for key, value in sample.items()})
     if isinstance(sample, (list, tuple)):
-        parts = list(map(_unbatched, sample))
-        return type(sample)(*parts) if hasattr(sample, "_fields") else parts
+        return _like(sample, list(map(_unbatched, sample)))
     return sample
 
 
@@ -138,7 +146,8 @@ class DataLoader(Generic[Sample]):
         return map(self.collate_fn, samples)
 
     def _batch(self, indices: list[Any]) -> Any:
-        if self.collate_fn is default_collate and (rows := _rows_at_once(self.dataset, indices)):
+        is_plain = self.collate_fn is default_collate and hasattr(indices[0], "__index__")
+        if is_plain and (rows := _rows_at_once(self.dataset, indices)):
             return rows
         if hasattr(self.dataset, "__getitems__"):
             return self.collate_fn(self.dataset.__getitems__(indices))
