@@ -143,7 +143,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     if tensor.ndim < 2:
         raise ValueError("Only tensors with 2 or more dimensions are supported")
     rows, columns = tensor.shape[0], tensor.shape[1:].numel()
-    noise = tw.empty(max(rows, columns), min(rows, columns), device=tensor.device)
+    noise = tensor.new_empty(max(rows, columns), min(rows, columns), dtype=tensor.dtype.compute)
     q, r = tw.linalg.qr(noise.normal_(generator=generator))
     q = q * r.diagonal().sign() * gain  # these signs make every rotation equally likely
     _values(tensor).copy_((q if rows >= columns else q.t()).reshape(tensor.shape))

@@ -29,6 +29,7 @@ class Buffer(_Registered):
 
     def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
         self.data = empty(0) if data is None else data
+        self.requires_grad_(data is not None and data.requires_grad)
         self.persistent = persistent
 
     def __repr__(self) -> str:

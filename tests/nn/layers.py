@@ -76,6 +76,7 @@ OTHERS = [
         "nn.GRU(4, 3, bidirectional=True)",
         f"(y := m({PACKED}, x(2, 3, 3))), nn.utils.rnn.pad_packed_sequence(y[0], True, 7.0, 6)",
     ),
+    ("nn.RNN(4, 3)", f"m(nn.utils.rnn.PackedSequence(*{PACKED}[:3]))[1], m.all_weights"),
     ("nn.RNNCell(4, 3, nonlinearity='relu')", "m(x(2, 4), x(2, 3))"),
     ("nn.LSTMCell(4, 3)", "m(x(4)), m(x(2, 4), (x(2, 3), x(2, 3)))"),
     ("nn.GRUCell(4, 3, False)", "m(x(2, 4))"),

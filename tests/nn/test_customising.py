@@ -75,6 +75,63 @@ def test_to_empty_keeps_the_parameters_and_drops_their_memory():
     assert model.weight is weight and weight.shape == old.shape and not tw.equal(weight, old)
 
 
+def subclassed_losses(library):
+    nn = library.nn
+
+    class Scaled(nn.MSELoss):
+        def __init__(self):
+            super().__init__(reduce=False)
+            self.weight = library.tensor([3.0, 0.0])
+
+    loss = Scaled()
+    first, loss.reduction = loss.reduction, "sum"
+    return first, loss(library.ones(2), library.zeros(2)).item(), list(loss.state_dict())
+
+
+def converted_through_overrides(library):
+    class Cached(library.nn.Linear):
+        def _apply(self, fn):
+            self.table = fn(self.table)
+            return super()._apply(fn)
+
+    class Hiding(library.nn.Sequential):
+        def parameters(self):
+            return []
+
+    model = Hiding(library.nn.Linear(1, 1), library.nn.Sequential(Cached(1, 1)))
+    model[1][0].table = library.ones(1)
+    return [str(x.dtype) for x in (*model.double().state_dict().values(), model[1][0].table)]
+
+
+def custom_encoder(library):
+    class Encoder(library.nn.Module):
+        def forward(self, source, **masks):
+            self.names = sorted(masks)
+            return source
+
+    model = library.nn.Transformer(2, 1, 1, 1, 2, custom_encoder=Encoder())
+    return tuple(model(library.ones(1, 1, 2), library.ones(3, 1, 2)).shape), model.encoder.names
+
+
+def assigned_parametrization(library):
+    utils = library.nn.utils
+    layer = utils.parametrizations.weight_norm(library.nn.Linear(2, 1, False))
+    layer.weight = library.tensor([[3.0, 4.0]])
+    assigned = [part.tolist() for part in layer.parameters()]
+    layer.load_state_dict({"weight_g": library.ones(1, 1), "weight_v": library.eye(1, 2) * 2})
+    utils.parametrize.remove_parametrizations(layer.requires_grad_(False), "weight")
+    return assigned, layer.weight.tolist(), layer.weight.requires_grad
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "program",
+    [subclassed_losses, converted_through_overrides, custom_encoder, assigned_parametrization],
+)
+def test_a_changed_layer_acts_as_in_pytorch(program):
+    assert program(tw) == program(torch)
+
+
 def test_scripted_code_has_its_gradients():
     x = tw.tensor(3.0, requires_grad=True)
     cube = tw.jit.script(lambda x, power: x**power)

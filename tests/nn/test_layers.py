@@ -29,6 +29,22 @@ def test_layer_on_the_desktop(build):
     check(observe_ours("cpu", build, LAYERS[build]), build)
 
 
+@pytest.mark.parametrize("options", [{}, {"norm_first": True}, {"nhead": 1}, {"bias": False}])
+def test_an_encoder_gives_zeros_for_padding_where_pytorch_does(options):
+    def zeros(library):
+        sizes = {"d_model": 4, "nhead": 2, "dim_feedforward": 8} | options
+        layer = library.nn.TransformerEncoderLayer(**sizes, batch_first=True)
+        encoder, x = library.nn.TransformerEncoder(layer, 2).eval(), library.randn(2, 3, 4)
+        padding = library.tensor([[False, False, True], [False, False, False]])
+        return [
+            (infer(x, None, mask) == 0).all(2).tolist()
+            for infer in (encoder, library.no_grad()(encoder.forward))
+            for mask in (padding, padding.flip(1))
+        ]
+
+    assert zeros(tw) == zeros(torch)
+
+
 def test_layers_in_the_browser(in_browser, device, full):
     for build in LAYERS if full else dict(CORE):
         check(in_browser(observe_ours, device, build, LAYERS[build]), build)

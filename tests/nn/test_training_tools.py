@@ -30,6 +30,11 @@ def test_initial_values_are_distributed_as_in_pytorch(name):
     np.testing.assert_allclose(quantiles(tw), expected, atol=0.05 * expected.max())
 
 
+def test_orthogonal_weights_have_the_precision_of_their_dtype():
+    weight = nn.init.orthogonal_(tw.empty(4, 4, dtype=tw.float64))
+    assert (weight @ weight.T - tw.eye(4)).abs().max() < 1e-12
+
+
 def test_dropout_keeps_the_mean_and_passes_its_mask_back(in_browser, device):
     def dropped(device):
         tw.manual_seed(0)
@@ -124,6 +129,7 @@ def test_a_training_step_compiles(build):
         tw.manual_seed(0)
         model, criterion = build(), nn.CrossEntropyLoss(ignore_index=1, label_smoothing=0.1)
         optimizer = tw.optim.SGD(model.parameters(), 0.1)
+        average = tw.optim.swa_utils.AveragedModel(model)
         batch = tw.randint(9, (6, 5)) if build is Tagger else tw.randn(6, 1, 8, 8)
 
         @wrap
@@ -133,10 +139,11 @@ def test_a_training_step_compiles(build):
             loss.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
+            average.update_parameters(model)
             return loss.detach()
 
         history = [step(batch, tw.arange(6)).item() for _ in range(5)]
-        return history + [buffer.sum().item() for buffer in model.buffers()]
+        return history + [state.sum().item() for state in average.state_dict().values()]
 
     np.testing.assert_allclose(losses(tw.compile), losses(lambda step: step), atol=1e-4)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import pi, sqrt
 from typing import Any
+from warnings import warn
 
 from tensorweb.core.dtypes import DType
 from tensorweb.formula import exponential
@@ -226,8 +227,12 @@ def softmin(input: Tensor, dim: int | None = None, *, dtype: DType | None = None
     return softmax(-input, dim, dtype=dtype)
 
 
-def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
     """A differentiable sample of a category. If `hard`, it is one-hot with the soft gradient."""
+    if eps != 1e-10:
+        warn("`eps` has no effect, here or in PyTorch", stacklevel=2)
     noise = logits.new_empty(logits.shape).exponential_().log()
     soft = ((logits - noise) / tau).softmax(dim)
     if not hard:

@@ -10,7 +10,7 @@ from tensorweb.backends.kernels import Window
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
-from tensorweb.nn.functional.spatial import check_batched, named
+from tensorweb.nn.functional.spatial import check_batched, covered, named
 from tensorweb.ops.convolution import Convolution
 from tensorweb.ops.launch import together
 from tensorweb.ops.windows import (
@@ -93,8 +93,7 @@ def _transposed(rank: int, input: Layout, weight: Layout, bias: Any, *options: A
     extra = per_axis(output_padding, rank, "output_padding", 0)
     if any(more >= max(steps) for more, *steps in zip(extra, window.stride, window.dilation)):
         raise RuntimeError("output padding must be smaller than either stride or dilation")
-    axes = zip(input.shape[2:], window.stride, window.spans, window.padding, extra)
-    spatial = [(count - 1) * step + span - 2 * cut + more for count, step, span, cut, more in axes]
+    spatial = [size + more for size, more in zip(covered(window, input.shape[2:]), extra)]
     if min(spatial) < 1 or 0 in input.shape[2:]:
         raise RuntimeError(
             f"Given input size {list(input.shape)}, output size {spatial} is too small"

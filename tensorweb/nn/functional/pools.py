@@ -11,7 +11,7 @@ from tensorweb.backends.kernels import Window
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
-from tensorweb.nn.functional.spatial import check_batched, named
+from tensorweb.nn.functional.spatial import check_batched, covered, named
 from tensorweb.ops import pooling
 from tensorweb.ops.ranges import arange
 from tensorweb.ops.windows import Sizes, count_positions, hashable, per_axis, window_of
@@ -130,8 +130,7 @@ def _max_unpool(rank: int) -> Callable[..., Tensor]:
         if indices.shape != input.shape:
             raise RuntimeError(f"Expected indices of shape {input.shape}, but got {indices.shape}")
         window = window_of(rank, kernel_size, stride or kernel_size, padding, 1)
-        axes = zip(input.shape[-rank:], window.stride, window.size, window.padding)
-        spatial = [(count - 1) * step + size - 2 * cut for count, step, size, cut in axes]
+        spatial = covered(window, input.shape[-rank:])
         if output_size is not None:
             wanted = list(output_size)[-rank:]
             if any(abs(a - b) >= step for a, b, step in zip(wanted, spatial, window.stride)):

@@ -17,6 +17,7 @@ from tensorweb.formula.floats import clamp
 from tensorweb.nn import functional as F
 from tensorweb.nn.functional.filters import CUBIC, LINEAR, PILLOW_CUBIC, Filter
 from tensorweb.ops.conversion import channels_last, channels_last_3d, contiguous_format
+from tensorweb.ops.padding import pad
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.pooling import resample
 from tensorweb.ops.ranges import arange
@@ -100,7 +101,7 @@ def _resample_bytes(image: Tensor, axis: int, indices: Tensor, weights: Tensor) 
     """Resample as PyTorch does bytes: with weights of 15 bits, and rounding after each axis."""
     # Taps that the border has moved onto one sample become one tap.
     totals = ((indices.unsqueeze(1) == indices) * weights).sum(1)
-    weights = totals.masked_fill(F.pad(indices[1:] == indices[:-1], (0, 0, 1, 0)), 0)
+    weights = totals.masked_fill(pad(indices[1:] == indices[:-1], (0, 0, 1, 0)), 0)
     unit = (((32767.5 / weights.max()).log2().ceil() - 1).clamp(max=22)).exp2().round()
     whole = (weights * unit + weights.sign() * 0.5).trunc()
     return (resample(image, axis, indices, whole) / unit + 0.5).floor().clamp(0, 255)
@@ -138,6 +139,8 @@ def _sizes_and_scales(
     """The size of the result, and for each axis how far apart its samples are in the input."""
     if (size is None) == (scale_factor is None):
         raise ValueError("exactly one of size and scale_factor should be defined")
+    if size is not None and recompute:
+        raise ValueError("recompute_scale_factor is not meaningful with an explicit size.")
     if size is None:
         factors = _for_each_axis("scale_factor", scale_factor, len(spatial))
         sizes = [int(length * float(factor)) for length, factor in zip(spatial, factors)]

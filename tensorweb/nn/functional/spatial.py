@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorweb.backends.kernels import Window
 from tensorweb.core.layout import Layout
 
 
@@ -16,6 +17,12 @@ def named(rank: int) -> Callable[[Any], Any]:
         return function
 
     return rename
+
+
+def covered(window: Window, positions: Sequence[int]) -> list[int]:
+    """The size of the smallest image in which a window has so many positions."""
+    axes = zip(positions, window.stride, window.spans, window.padding)
+    return [(count - 1) * step + span - 2 * padding for count, step, span, padding in axes]
 
 
 def check_batched(name: str, input: Layout, rank: int) -> None:

@@ -10,6 +10,7 @@ from tensorweb.formula.expression import Expr
 from tensorweb.nn import init
 from tensorweb.nn.functional.products import linear
 from tensorweb.nn.modules.module import Module
+from tensorweb.nn.modules.utils import unusual
 from tensorweb.nn.parameter import new_parameter
 from tensorweb.ops.matmul import product
 from tensorweb.ops.pointwise import Pointwise
@@ -136,9 +137,7 @@ class Recurrent(Module):
         return tuple(state) if self.mode == "LSTM" else state[0]
 
     def _described(self, **usual: Any) -> str:
-        changed = [name for name in usual if getattr(self, name, usual[name]) != usual[name]]
-        options = "".join(f", {name}={getattr(self, name)}" for name in changed)
-        return f"{self.input_size}, {self.hidden_size}{options}"
+        return f"{self.input_size}, {self.hidden_size}{unusual(vars(self), **usual)}"
 
 
 class RNNCellBase(Recurrent):

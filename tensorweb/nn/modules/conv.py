@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorweb.nn import functional as F
 from tensorweb.nn.functional.convolutions import convolve, convolve_transposed, same_padding
+from tensorweb.nn.functional.spatial import covered
 from tensorweb.nn.modules.linear import Weighted
-from tensorweb.ops.windows import Sizes, per_axis
+from tensorweb.nn.modules.utils import unusual
+from tensorweb.ops.padding import pad
+from tensorweb.ops.windows import Sizes, per_axis, window_of
 from tensorweb.tensor import Tensor
 
 
@@ -68,7 +70,7 @@ class _ConvNd(Weighted):
             if padding == "same":
                 sides = zip(*same_padding(self.kernel_size, self.dilation))
             amounts = [amount for pair in reversed(list(sides)) for amount in pair]
-            input, padding = F.pad(input, amounts, self.padding_mode), 0
+            input, padding = pad(input, amounts, self.padding_mode), 0
         return convolve(
             self._rank, input, weight, bias, self.stride, padding, self.dilation, self.groups
         )
@@ -78,14 +80,12 @@ class _ConvNd(Weighted):
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
-        shown = {name: getattr(self, name) for name in ("kernel_size", "stride")}
         usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
-        for name, value in (usual | {"bias": True, "padding_mode": "zeros"}).items():
-            own = self.bias is not None if name == "bias" else getattr(self, name)
-            if own != value:
-                shown[name] = own
-        options = ", ".join(f"{name}={value}" for name, value in shown.items())
-        return f"{self.in_channels}, {self.out_channels}, {options}"
+        own = vars(self) | {"bias": self.bias is not None}
+        return (
+            f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, "
+            f"stride={self.stride}{unusual(own, **usual, bias=True, padding_mode='zeros')}"
+        )
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -117,10 +117,8 @@ class _ConvTransposeNd(_ConvNd):
 
     def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
         rank, padding = self._rank, per_axis(self.padding, self._rank, "padding")
-        axes = zip(input.shape[-rank:], self.stride, padding, self.kernel_size, self.dilation)
-        least = [
-            (n - 1) * step - 2 * pad + gap * (size - 1) + 1 for n, step, pad, size, gap in axes
-        ]
+        window = window_of(rank, self.kernel_size, self.stride, padding, self.dilation)
+        least = covered(window, input.shape[-rank:])
         extra = tuple(wanted - size for wanted, size in zip(output_size[-rank:], least))
         if len(extra) != rank or not all(
             0 <= more < step for more, step in zip(extra, self.stride)

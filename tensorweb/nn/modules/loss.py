@@ -5,11 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from tensorweb.nn.functional import alignment, classification, margins, regression
+from tensorweb.nn.functional.reduction import chosen
 from tensorweb.nn.modules.stateless import Stateless
+
+_FLAGS = ("size_average", "reduce")
+_UNWEIGHTED = "size_average reduce reduction"  # these functions take a weight, their modules none
 
 
 class _Loss(Stateless, shown=""):
     _defaults = {"size_average": None, "reduce": None, "reduction": "mean"}
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        flags = tuple(vars(self).pop(name, None) for name in _FLAGS)
+        if flags != (None, None):
+            self.reduction: str = chosen(flags[0], flags[1], self.reduction)
+        # From here on, `reduction` alone decides, and the flags' names are free for a subclass.
+        self._defaults = {name: x for name, x in self._defaults.items() if name not in _FLAGS}
 
     def _keep(self, name: str, value: Any) -> None:
         if name.endswith("weight"):  # it moves with the module, and is saved with it
@@ -24,16 +36,16 @@ class _WeightedLoss(_Loss):
     _defaults = {"weight": None} | _Loss._defaults
 
 
-class L1Loss(_Loss, function=regression.l1_loss, inputs=2): ...
+class L1Loss(_Loss, function=regression.l1_loss, inputs=2, options=_UNWEIGHTED): ...
 
 
-class MSELoss(_Loss, function=regression.mse_loss, inputs=2): ...
+class MSELoss(_Loss, function=regression.mse_loss, inputs=2, options=_UNWEIGHTED): ...
 
 
 class SmoothL1Loss(_Loss, function=regression.smooth_l1_loss, inputs=2): ...
 
 
-class HuberLoss(_Loss, function=regression.huber_loss, inputs=2): ...
+class HuberLoss(_Loss, function=regression.huber_loss, inputs=2, options="reduction delta"): ...
 
 
 class GaussianNLLLoss(_Loss, function=regression.gaussian_nll_loss, inputs=3): ...

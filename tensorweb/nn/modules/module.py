@@ -186,19 +186,26 @@ class Module(Hooked):
                 parameter.grad = None if set_to_none else parameter.grad.detach_().zero_()
 
     @no_grad()
-    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
-        """Convert every tensor. Parameters keep their identity, and an error changes nothing."""
-        learnt = list(self.parameters())
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert every tensor. Parameters keep their identity, and an error changes nothing.
+
+        A descendant that overrides this method converts its own branch, afterwards.
+        """
+        apart = {x for x in self.modules() if type(x)._apply is not Module._apply} - {self}
+        modules = [module for _, module in self.named_modules(set(apart))] if recurse else [self]
+        learnt = [x for module in modules for x in module._parameters.values() if x is not None]
         learnt += [parameter.grad for parameter in learnt if parameter.grad is not None]
-        converted = {id(tensor): fn(tensor) for tensor in (*learnt, *self.buffers())}
-        for tensor in learnt:
-            tensor.data = converted[id(tensor)]
-        for module in self.modules():
+        buffers = [x for module in modules for x in module._buffers.values() if x is not None]
+        converted = {tensor: fn(tensor) for tensor in dict.fromkeys(learnt + buffers)}
+        for tensor in (*learnt, *filter(is_lazy, buffers)):
+            tensor.data = converted[tensor]
+        for module in modules:
             for name, buffer in module._buffers.items():
-                if is_lazy(buffer):
-                    buffer.data = converted[id(buffer)]
-                elif buffer is not None:
-                    module._buffers[name] = converted[id(buffer)]
+                if buffer is not None and not is_lazy(buffer):
+                    module._buffers[name] = converted[buffer]
+            for child in module.children() if recurse else ():
+                if child in apart:
+                    child._apply(fn)
         return self
 
     def to(

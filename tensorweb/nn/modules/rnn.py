@@ -46,6 +46,13 @@ class RNNBase(Recurrent):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + bool(self.bidirectional)]
 
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer and direction."""
+        named = dict(self.named_parameters())
+        ends = [end for layer in range(self.num_layers) for end in self._suffixes(layer)]
+        return [[named[name] for name in named if name.endswith(end)] for end in ends]
+
     def flatten_parameters(self) -> None:
         """In PyTorch this lays the weights out for cuDNN. Here any layout is as good."""
 
@@ -80,8 +87,8 @@ class RNNBase(Recurrent):
         if input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
         rows, state = self._run(input.data, counts, state)
-        if input.unsorted_indices is not None:
-            state = [part.index_select(1, input.unsorted_indices) for part in state]
+        if input.sorted_indices is not None:
+            state = [part.index_copy(1, input.sorted_indices, part) for part in state]
         return input._replace(data=rows), state
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:

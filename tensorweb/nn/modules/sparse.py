@@ -7,6 +7,7 @@ from typing import Any, Self
 from tensorweb.nn import init
 from tensorweb.nn.functional.embeddings import embedding, embedding_bag, padding_row
 from tensorweb.nn.modules.module import Module
+from tensorweb.nn.modules.utils import unusual
 from tensorweb.nn.parameter import Parameter, new_parameter
 from tensorweb.tensor import Tensor
 
@@ -53,11 +54,6 @@ class _Table(Module):
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
 
-    def _changed(self, **usual: Any) -> str:
-        """The options that do not have their usual values, as they are printed."""
-        own = {name: getattr(self, name) for name in usual}
-        return "".join(f", {name}={own[name]!r}" for name in usual if own[name] != usual[name])
-
 
 class Embedding(_Table):
     def forward(self, input: Tensor) -> Tensor:
@@ -65,8 +61,13 @@ class Embedding(_Table):
         return embedding(input, self.weight, self.padding_idx, *options)
 
     def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}" + self._changed(
-            padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False
+        return f"{self.num_embeddings}, {self.embedding_dim}" + unusual(
+            vars(self),
+            padding_idx=None,
+            max_norm=None,
+            norm_type=2,
+            scale_grad_by_freq=False,
+            sparse=False,
         )
 
 
@@ -100,6 +101,11 @@ class EmbeddingBag(_Table):
         return embedding_bag(input, self.weight, offsets, *options, *bags)
 
     def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}" + self._changed(
-            max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None
+        return f"{self.num_embeddings}, {self.embedding_dim}" + unusual(
+            vars(self) | {"mode": repr(self.mode)},
+            max_norm=None,
+            norm_type=2,
+            scale_grad_by_freq=False,
+            mode=None,
+            padding_idx=None,
         )

@@ -103,7 +103,8 @@ def _runs_users_code(module: Any) -> bool:
 def _undone_on_error(root: Any) -> Iterator[None]:
     groups = [group for each in root.modules() for group in (each._parameters, each._buffers)]
     members = [dict(group) for group in groups]
-    copies = [(x, x.clone()) for x in (*root.parameters(), *root.buffers()) if not is_lazy(x)]
+    tensors = [x for group in groups for x in group.values() if x is not None and not is_lazy(x)]
+    copies = [(tensor, tensor.clone()) for tensor in tensors]
     try:
         yield
     except BaseException:

@@ -14,8 +14,8 @@ class Stateless(Module):
     """The constructor takes what `function` takes after its `inputs`, and keeps it as attributes.
 
     `options` lists their names where the constructor's differ from the function's in number or
-    order, and `defaults` replaces default values. `shown` is the printed form, as a format string;
-    without one, the options are printed by name.
+    order. `shown` is the printed form, as a format string; without one, the options are printed
+    by name.
 
     >>> class LeakyReLU(Stateless, function=F.leaky_relu): ...
     """
@@ -30,7 +30,6 @@ class Stateless(Module):
         inputs: int = 1,
         options: str | None = None,
         shown: str | None = None,
-        **defaults: Any,
     ) -> None:
         if shown is not None:
             cls._shown = shown
@@ -39,7 +38,7 @@ class Stateless(Module):
         code = function.__code__
         positional = code.co_varnames[: code.co_argcount]
         known = dict(zip(reversed(positional), reversed(function.__defaults__ or ())))
-        known |= (function.__kwdefaults__ or {}) | defaults
+        known |= function.__kwdefaults__ or {}
         names = code.co_varnames[inputs : code.co_argcount + code.co_kwonlyargcount]
         cls._function = staticmethod(function)
         cls._defaults = {

@@ -8,8 +8,10 @@ from math import inf
 from typing import Any
 
 import tensorweb as tw
+from tensorweb.autograd.tape import needs_grad
 from tensorweb.nn import init
 from tensorweb.nn.functional.activations import gelu, relu
+from tensorweb.nn.modules.activation import GELU, ReLU
 from tensorweb.nn.modules.attention import MultiheadAttention
 from tensorweb.nn.modules.container import ModuleList
 from tensorweb.nn.modules.dropout import Dropout
@@ -138,12 +140,13 @@ class _Stack(Module):
     def _run(self, x: Tensor, *args: Any, **options: Any) -> Tensor:
         for layer in self.layers:
             x = layer(x, *args, **options)
+        return x
+
+    def _normed(self, x: Tensor) -> Tensor:
         return x if self.norm is None else self.norm(x)
 
 
 class TransformerEncoder(_Stack):
-    """Padded positions are computed like others, as PyTorch does without its nested tensors."""
-
     def __init__(
         self,
         encoder_layer: Module,
@@ -162,8 +165,29 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: Mask = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        return self._run(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
+        padding = src_key_padding_mask
+        x = self._run(src, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
+        if padding is not None and mask is None and self._drops_padding(src):
+            is_padding = padding != 0
+            if self.mask_check:  # only if it comes after the end of every sequence
+                is_padding = is_padding & (is_padding[:, :-1] <= is_padding[:, 1:]).all()
+            x = x.masked_fill(is_padding.unsqueeze(-1), 0)
+        return self._normed(x)
+
+    def _drops_padding(self, src: Tensor) -> bool:
+        """Whether PyTorch would infer on nested tensors, which leaves zeros at padded positions."""
+        first = self.layers[0]
+        if first.training or not isinstance(first, TransformerEncoderLayer) or src.ndim != 3:
+            return False
+        attention, activation = first.self_attn, first.activation
+        return (
+            self.enable_nested_tensor
+            and not first.norm_first
+            and attention.batch_first
+            and attention.in_proj_bias is not None
+            and attention.num_heads % 2 == 0
+            and (activation in (relu, gelu) or isinstance(activation, (ReLU, GELU)))
+            and not needs_grad(src, *first.parameters())
         )
 
 
@@ -182,7 +206,7 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        return self._run(
+        x = self._run(
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -192,6 +216,7 @@ class TransformerDecoder(_Stack):
             tgt_is_causal=bool(tgt_is_causal),
             memory_is_causal=memory_is_causal,
         )
+        return self._normed(x)
 
 
 class Transformer(Module):
@@ -250,9 +275,19 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
-        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
-        return self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
+        memory = self.encoder(
+            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        )
+        return self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
 
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:

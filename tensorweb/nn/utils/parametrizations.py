@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from tensorweb.nn.functional.norms import normalize
 from tensorweb.nn.modules.module import Module
 from tensorweb.nn.utils.parametrize import register_parametrization
@@ -66,14 +69,24 @@ class _SpectralNorm(Module):
             self.register_buffer(name, vector)
         power.refine(weight, self._u, self._v, _FIRST_ITERATIONS, u_first=True)
 
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight
+
     def forward(self, weight: Tensor) -> Tensor:
         if self.training:
             self.power.refine(weight, self._u, self._v, self.power.iterations, u_first=True)
         return self.power.divided(weight, self._u, self._v)
 
 
+def _rename_hooked_parts(name: str, module: Module, state: Any, prefix: str, *rest: Any) -> None:
+    for number, key in enumerate((f"{prefix}{name}_g", f"{prefix}{name}_v")):
+        if key in state:
+            state[f"{prefix}parametrizations.{name}.original{number}"] = state.pop(key)
+
+
 def weight_norm(module: Module, name: str = "weight", dim: int | None = 0) -> Module:
-    """Learn a weight's lengths and its directions apart."""
+    """Learn a weight's lengths and its directions apart. It also loads the hooked form's keys."""
+    module.register_load_state_dict_pre_hook(partial(_rename_hooked_parts, name))
     return register_parametrization(module, name, _WeightNorm(dim))
 
 

@@ -33,16 +33,42 @@ class ParametrizationList(ModuleList):
             values = [parametrization(*values)]
         return values[0]
 
+    @no_grad()
+    def right_inverse(self, value: Any) -> None:
+        """Set the parameters to those that give this value."""
+        for parametrization in reversed(self):
+            if not hasattr(parametrization, "right_inverse"):
+                raise RuntimeError(
+                    f"parametrization {type(parametrization).__name__} does not implement "
+                    "right_inverse, so the tensor that it computes cannot be assigned to"
+                )
+            value = parametrization.right_inverse(value)
+        parts = [value] if isinstance(value, Tensor) else value
+        for parameter, part in zip(self._parameters.values(), parts, strict=True):
+            parameter.copy_(part)
+
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
     lists = vars(module).get("_modules", {}).get("parametrizations", ())  # a copy starts empty
     return bool(lists) if tensor_name is None else tensor_name in lists
 
 
-def _read(module: Module, name: str) -> Any:
-    if is_parametrized(module, name):
-        return module.parametrizations[name]()
-    return Module.__getattr__(module, name)
+def _parametrized(kind: Any) -> type:
+    """A subclass whose instances read and assign their parametrized tensors like any other."""
+
+    def read(module: Module, name: str) -> Any:
+        if is_parametrized(module, name):
+            return module.parametrizations[name]()
+        return kind.__getattr__(module, name)
+
+    def assign(module: Module, name: str, value: Any) -> None:
+        if is_parametrized(module, name):
+            module.parametrizations[name].right_inverse(value)
+        else:
+            kind.__setattr__(module, name, value)
+
+    methods = {"__getattr__": read, "__setattr__": assign}
+    return type(f"Parametrized{kind.__name__}", (kind,), methods)
 
 
 def register_parametrization(module: Module, tensor_name: str, parametrization: Module) -> Module:
@@ -55,8 +81,7 @@ def register_parametrization(module: Module, tensor_name: str, parametrization: 
         raise ValueError(f"{type(module).__name__} does not have a parameter named '{tensor_name}'")
     chain = ParametrizationList(parametrization, module._parameters[tensor_name])
     if not is_parametrized(module):
-        kind = type(module)
-        module.__class__ = type(f"Parametrized{kind.__name__}", (kind,), {"__getattr__": _read})
+        module.__class__ = _parametrized(type(module))
         module.parametrizations = ModuleDict()
     del module._parameters[tensor_name]
     module.parametrizations[tensor_name] = chain
@@ -72,8 +97,10 @@ def remove_parametrizations(
     chain = module.parametrizations[tensor_name]
     parameter = chain._parameters.get("original")
     if leave_parametrized:
-        parameter = Parameter(chain()) if parameter is None else parameter
-        parameter.data = chain()
+        value = chain()
+        if parameter is None:
+            parameter = Parameter(value, any(x.requires_grad for x in chain.parameters()))
+        parameter.data = value
     elif parameter is None:
         raise ValueError("A tensor that is made from several has no one original to go back to")
     del module.parametrizations[tensor_name]
