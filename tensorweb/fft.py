@@ -5,7 +5,7 @@ All of them are one transform of complex values, whose gradient is the opposite 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -21,12 +21,12 @@ from tensorweb.ops.creation import tensor
 from tensorweb.ops.launch import through_host
 from tensorweb.ops.padding import constant_pad_nd, pad
 from tensorweb.ops.ranges import arange
+from tensorweb.ops.reducer import Dims
 from tensorweb.ops.registry import publish, with_options
 from tensorweb.tensor import Tensor
 
 __getattr__ = nothing_more(__name__)
 
-Dims = int | Sequence[int] | None
 
 # For each `norm`: the power of the signal's length that a forward transform divides by.
 _FORWARD_POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}

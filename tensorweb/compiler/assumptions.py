@@ -56,8 +56,7 @@ class Assumptions:
         if not self.written:
             return inputs
         for number in self.written:
-            storage = inputs[number]._storage
-            if storage.mirrors or storage.original is not None:
+            if inputs[number]._storage.mirrors:
                 return None
         return None if self.writes_shared_memory(inputs) else inputs
 

@@ -171,6 +171,8 @@ class Recording:
             numbers[id(t)] if id(t) in numbers else recorder.view(t) for t in outputs
         ]
         made = [tensor for tensor in outputs if id(tensor) not in numbers]
+        if any(tensor._storage.original is not None for tensor in made):
+            recorder.refuse("it returns a view(dtype), which has to follow later writes")
         self.new_leaves = [
             at for at, t in enumerate(outputs) if t._requires_grad and id(t) not in numbers
         ]

@@ -17,9 +17,9 @@ class Storage:
     writes = 0
     # Counts the writes that autograd must notice, which leaves out those through `.data`.
     version = 0
-    # `view(dtype)` gives a mirror: a read-only copy that is made again when its original changes.
+    # `view(dtype)` makes two storages mirror each other, and the new one keeps its original alive.
     original: Storage | None = None
-    mirrors: Any = None  # by each mirror, weakly, the layout and offset of what it shows
+    mirrors: Any = None  # by each mirror, weakly, the layout and offset here of the shared bytes
     # Converted copies, such as packed weights; see `backends.dispatch.derived`.
     derived: dict[Any, Any] | None = None
     last_asked: Any = None  # see `backends.dispatch.is_steady`

@@ -18,6 +18,7 @@ from tensorweb.ops import (
     matmul,
     parts,
     queries,
+    reading,
     rectifier,
     reductions,
     registry,
@@ -48,6 +49,7 @@ DEFERRED = {
         tw.randperm""",
     "ops.ranges": """tw.arange tw.bartlett_window tw.blackman_window tw.hamming_window
         tw.hann_window tw.linspace tw.logspace""",
+    "ops.reinterpreting": "._reinterpreted ._update_mirrors",
     "ops.restriding": """resize_as_ .as_strided_ .resize_ .set_ .squeeze_ .swapaxes_ .swapdims_ .t_
         .transpose_ .unsqueeze_""",
     "ops.rounding": """abs(_) absolute(_) angle ceil(_) clamp(_) clamp_max(_) clamp_min(_) clip(_)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import division, exponential
@@ -40,13 +38,10 @@ _sub.attach_operators("sub")
 _div.attach_operators("truediv")
 
 mul = binary("mul multiply", lambda a, b: a * b, operator="mul")
-neg = unary("neg negative", lambda x: -x)
-positive = unary("positive", lambda x: x, in_place=False)
-reciprocal = unary("reciprocal", lambda x: 1 / x, floating, reuses_result=True)
-square = unary("square", lambda x: x * x, _counted)
-
-Tensor.__neg__ = neg
-Tensor.__pos__ = positive
+Tensor.__neg__ = unary("neg negative", lambda x: -x)
+Tensor.__pos__ = unary("positive", lambda x: x, in_place=False)
+unary("reciprocal", lambda x: 1 / x, floating, reuses_result=True)
+unary("square", lambda x: x * x, _counted)
 
 
 def _factor(alpha: Any, *operands: Operand) -> Any:
@@ -134,7 +129,6 @@ _remainder = Pointwise("Remainder", division.remainder, numeric)
 
 def _divide(operation: Pointwise, input: Operand, other: Any, into: Tensor | None) -> Tensor:
     """Refuse an integer divisor of 0."""
-    other = other.item() if isinstance(other, np.generic) else other
     if not result_type(input, other).is_floating_point:
         require_all(other != 0, "ZeroDivisionError: integer division or modulo by zero")
     return operation(input, other, into=into)

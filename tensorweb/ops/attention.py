@@ -7,18 +7,16 @@ from functools import lru_cache
 from math import inf
 
 from tensorweb.autograd.tape import needs_grad
-from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Attention
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import broadcast_shapes
 from tensorweb.formula.expression import muladd, where
-from tensorweb.ops.launch import together
+from tensorweb.ops.launch import Producer, together, tuned_producer_for
 from tensorweb.ops.matmul import product
 from tensorweb.ops.pointwise import Pointwise
-from tensorweb.ops.ranges import arange
-from tensorweb.tensor import Tensor, new
+from tensorweb.ops.ranges import places_along
+from tensorweb.tensor import Tensor
 
 _masked = Pointwise("Add", muladd)
 _causal = Pointwise(
@@ -29,8 +27,7 @@ _zero_where = Pointwise("MaskedFill", lambda chosen, x: where(chosen, 0, x), unc
 
 def _hide_future(scores: Tensor, scale: float) -> Tensor:
     """Scaled scores `[..., L, S]`, with -inf where a key comes after its query."""
-    rows, columns = (arange(n, dtype=dtypes.int32, device=scores.device) for n in scores.shape[-2:])
-    return _causal(rows.unsqueeze(1), columns, scores, scale)
+    return _causal(places_along(scores, -2), places_along(scores, -1), scores, scale)
 
 
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: float) -> Tensor:
@@ -51,12 +48,10 @@ def attend(
     """What the Attention kernel describes. `drop` changes the weights before they are used."""
     query, key, value, mask = together(query, key, value, mask)
     operands = [query, key, value] if mask is None else [query, key, value, mask]
-    plan = _plan(Attention(scale, causal), *[tensor._layout for tensor in operands])
+    produce = _plan(Attention(scale, causal), *[tensor._layout for tensor in operands])
     # The gradient needs the weights, which a tuned kernel does not keep.
-    if plan is not None and drop is None and not needs_grad(*operands):
-        result = new(plan.outputs[0])
-        dispatch.launch(plan, result, *operands)
-        return result
+    if produce is not None and drop is None and not needs_grad(*operands):
+        return produce(*operands)
 
     if query.dtype is dtypes.float16:  # whose scores would be too coarse, or overflow
         return attend(query.float(), key.float(), value.float(), mask, scale, causal, drop).half()
@@ -79,7 +74,7 @@ def attend(
 @lru_cache(maxsize=1024)
 def _plan(
     kernel: Attention, query: Layout, key: Layout, value: Layout, *mask: Layout
-) -> Plan | None:
+) -> Producer | None:
     factors = query, key, value
     if any(x.dtype is not query.dtype for x in factors) or not query.dtype.is_floating_point:
         raise RuntimeError(
@@ -95,4 +90,4 @@ def _plan(
     inputs = [layout.broadcast(batch + layout.shape[-2:]) for layout in factors]
     inputs += [layout.broadcast((*batch, query.shape[-2], key.shape[-2])) for layout in mask]
     output = query.restrided((*batch, query.shape[-2], value.shape[-1]))
-    return dispatch.plan_for(kernel, (output,), tuple(inputs))
+    return tuned_producer_for(kernel, output, *inputs)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
 from typing import Any
 
 from tensorweb.core import shapes
 from tensorweb.core.shapes import Size, integers, wrap_axis
 from tensorweb.ops.registry import attach, attach_property, publish
-from tensorweb.ops.views import permute, reshape, unsqueeze
+from tensorweb.ops.views import inferred, permute, unsqueeze
 from tensorweb.tensor import Tensor
 
 
@@ -20,7 +19,7 @@ def view_as(self: Tensor, other: Tensor) -> Tensor:
 
 @attach
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
-    return reshape(self, other.shape)
+    return self.reshape(other.shape)
 
 
 @attach
@@ -60,15 +59,10 @@ def ravel(input: Tensor) -> Tensor:
 
 @publish()
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    shape, axis, parts = input.shape, input._axis(dim), integers([sizes])
-    known = prod(size for size in parts if size != -1)
-    parts = tuple(shape[axis] // known if size == -1 and known else size for size in parts)
-    if not parts or prod(parts) != shape[axis]:
-        raise RuntimeError(
-            f"unflatten: Provided sizes {list(sizes)} don't multiply up to the size of dim {axis} "
-            f"({shape[axis]}) in the input tensor"
-        )
-    return input.view(*shape[:axis], *parts, *shape[axis + 1 :])
+    shape, axis = input.shape, input._axis(dim)
+    if not sizes:
+        raise RuntimeError("unflatten: sizes must be non-empty")
+    return input.view(*shape[:axis], *inferred(integers([sizes]), shape[axis]), *shape[axis + 1 :])
 
 
 @publish("moveaxis")

@@ -10,7 +10,7 @@ from tensorweb.autograd.variable import Variable
 from tensorweb.backends import dispatch
 from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
-from tensorweb.core.devices import CPU, WEBGL, Device, DeviceLike
+from tensorweb.core.devices import WEBGL, Device, DeviceLike
 from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array
@@ -137,26 +137,6 @@ Tensor.type = _type  # type: ignore[attr-defined]
 @attach
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     return self.to(other.device, other.dtype)
-
-
-@attach
-def __format__(self: Tensor, spec: str) -> str:
-    return object.__format__(self, spec) if self.ndim else format(self.item(), spec)
-
-
-@attach
-def __contains__(self: Tensor, element: Any) -> bool:
-    if not isinstance(element, (Tensor, int, float, np.generic)):
-        raise RuntimeError(f"a tensor can contain a tensor or a number, not {type(element)}")
-    return bool((self == element).any())
-
-
-@attach
-def __array_wrap__(self: Tensor, array: np.ndarray, *context: Any) -> Tensor:
-    """What a numpy function such as `np.sin` returns for a tensor."""
-    values = array.astype(np.uint8) if array.dtype == bool else array
-    is_refused = values.dtype == np.float64 and self.device is WEBGL
-    return from_host(values, CPU if is_refused else self.device)
 
 
 def extras(tensor: Tensor) -> dict[str, Any]:

@@ -13,14 +13,11 @@ from typing import Any
 from tensorweb.autograd.mode import is_grad_enabled
 from tensorweb.autograd.tape import record
 from tensorweb.backends import dispatch, kernels
-from tensorweb.backends.interface import Plan
-from tensorweb.backends.kernels import Window, plain_tail
-from tensorweb.core.dtypes import DType
+from tensorweb.backends.kernels import Window
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
-from tensorweb.formula.expression import Expr, cast, operand, widen
-from tensorweb.ops.launch import seen_as
-from tensorweb.ops.matmul import product
+from tensorweb.ops.launch import Producer, seen_as
+from tensorweb.ops.matmul import bias_tail, product
 from tensorweb.ops.windows import (
     add_windows,
     along_channels,
@@ -36,12 +33,6 @@ from tensorweb.tensor import Tensor, new
 
 _MOST_COPIED = 1 << 21  # elements of windows that the plain definitions hold at a time
 _TITLE = "ConvolutionBackward0"
-
-
-def _tail(dtype: DType, biased: bool) -> Expr:
-    if not biased:
-        return plain_tail(dtype)
-    return cast(operand(0, dtype.compute) + widen(operand(1, dtype)), dtype)
 
 
 def _boxes(shape: Shape, most: int) -> Iterator[tuple[Shape, Shape]]:
@@ -110,12 +101,8 @@ class Convolution:
         )
 
     def _run(self, kind: Any, layout: Layout, operands: tuple[Tensor, ...]) -> Tensor | None:
-        plan = _plan(kind, self, layout, *[tensor._layout for tensor in operands])
-        if plan is None:
-            return None
-        result = new(layout)
-        dispatch.launch(plan, result, *operands)
-        return result
+        produce = _plan(kind, self, layout, *[tensor._layout for tensor in operands])
+        return None if produce is None else produce(*operands)
 
     def _parts(self, patches: Tensor, output: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Matching parts of all windows, and of the output as `[n, groups, channels, places]`."""
@@ -135,7 +122,7 @@ class Convolution:
 
     def _plain_forward(self, image: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         result, matrices = new(self.output), self._matrices(weight)
-        kernel = kernels.Matmul(_tail(result.dtype, bias is not None))
+        kernel = kernels.Matmul(bias_tail(result.dtype, bias is not None))
         for patches, part in self._parts(windows(image, self.window, result.shape[2:]), result):
             count, groups, channels, places = part.shape
             columns = patches.reshape(count, groups, matrices.shape[2], places)
@@ -168,9 +155,9 @@ class Convolution:
 
 
 @lru_cache(maxsize=1024)
-def _plan(kind: Any, convolution: Convolution, result: Layout, *inputs: Layout) -> Plan | None:
+def _plan(kind: Any, convolution: Convolution, result: Layout, *inputs: Layout) -> Producer | None:
     biases = [along_channels(bias, result.shape) for bias in inputs[2:]]
-    kernel = kind(convolution.window, convolution.groups, _tail(result.dtype, bool(biases)))
+    kernel = kind(convolution.window, convolution.groups, bias_tail(result.dtype, bool(biases)))
     return plan_tuned(kernel, result, *inputs[:2], *biases)
 
 

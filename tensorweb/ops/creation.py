@@ -1,4 +1,4 @@
-"""Making tensors from data, from a shape and a value, and from ranges."""
+"""Making tensors from data, and from a shape and a value."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import integers
 from tensorweb.ops.conversion import MemoryFormat, layout_like, preserve_format
 from tensorweb.ops.launch import complex_module, from_host, seen_as
-from tensorweb.ops.pointwise import result_type
+from tensorweb.ops.pointwise import as_number, result_type
 from tensorweb.ops.registry import publish
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Arrangement, Tensor, new, strided
@@ -99,11 +99,7 @@ def _publish_family(name: str, make: Callable[[Layout], Tensor]) -> Callable[...
 
 empty = _publish_family("empty", new)
 zeros = _publish_family("zeros", lambda layout: filled(layout, 0))
-ones = _publish_family("ones", lambda layout: filled(layout, 1))
-
-
-def as_number(value: Any) -> Number:
-    return value.item() if isinstance(value, (Tensor, np.generic)) else value
+_publish_family("ones", lambda layout: filled(layout, 1))
 
 
 @publish(method=False)

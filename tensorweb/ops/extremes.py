@@ -10,10 +10,10 @@ from tensorweb.core.shapes import Shape, wrap_axes
 from tensorweb.formula.expression import eq, where
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.pointwise import Pointwise
+from tensorweb.ops.ranges import places_along
 from tensorweb.ops.reducer import Dims, Reducer, count_along, kept_shape
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
-from tensorweb.ops.scans import places_along
 from tensorweb.tensor import Tensor
 
 _VALUES = {side: Reducer(side) for side in ("max", "min")}
@@ -34,7 +34,7 @@ def _axes(name: str, input: Tensor, dim: Dims) -> Shape:
     return axes
 
 
-def _share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shape) -> Tensor:
+def share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shape) -> Tensor:
     """The gradient of an extreme value, which equal elements share evenly."""
     kept = kept_shape(input.shape, axes)
     winners = _ties(input, result.reshape(kept))
@@ -44,7 +44,7 @@ def _share_among_winners(grad: Tensor, input: Tensor, result: Tensor, axes: Shap
 def _extreme(side: str, input: Tensor, dim: Dims, keepdim: bool, title: str) -> Tensor:
     axes = _axes(side, input, dim)
     result = _VALUES[side]((input,), axes, keepdim, input.dtype)
-    return record(title, result, (input, _share_among_winners, input, result, axes))
+    return record(title, result, (input, share_among_winners, input, result, axes))
 
 
 def _extreme_with_index(side: str, input: Tensor, dim: int, keepdim: bool) -> Any:
@@ -56,8 +56,9 @@ def _extreme_with_index(side: str, input: Tensor, dim: int, keepdim: bool) -> An
         if not axes:
             return grad
         kept = kept_shape(shape, axes)
-        places = places_along(shape, axes[0], grad.device)
-        return _where_equal(places, indices.reshape(kept), grad.reshape(kept))
+        grad = grad.reshape(kept)
+        places = places_along(grad.expand(shape), axes[0], dtypes.int64)
+        return _where_equal(places, indices.reshape(kept), grad)
 
     record(f"{side.title()}Backward0", values, (input, gradient, indices))
     return named(side, values=values, indices=indices)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorweb.autograd.tape import needs_grad, record_joint
+from tensorweb.backends.kernels import identity_of
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import Number
 from tensorweb.core.shapes import broadcast_shapes, wrap_axis
@@ -225,10 +226,9 @@ def _reduce_at(
     """Combine values into their places. Unless `include_self`, what was there takes no part."""
     if reduce not in _COMBINE:
         raise RuntimeError(f"reduce must be one of {', '.join(_COMBINE)}, but got {reduce}")
-    combine, (least, greatest) = _COMBINE[reduce], target.dtype.limits()
-    result = target.clone()
+    combine, result = _COMBINE[reduce], target.clone()
     if not include_self:
-        start = {"sum": 0, "prod": 1, "min": greatest, "max": least}[combine]
+        start = identity_of(combine, target.dtype).value
         put_at(result, places, indices, target.new_full((), start))
     if combine == "sum" or not needs_grad(result, values):
         put_at(result, places, indices, values, combine)

@@ -86,24 +86,30 @@ def producer(plan: Plan | None, layout: Layout | None = None) -> Producer:
     return produce
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _producer_for(kernel: Kernel, output: Layout, *inputs: Layout) -> Producer | None:
-    """The producer of a kernel's result, or None if the device declines a tuned kernel."""
+def tuned_producer_for(kernel: Kernel, output: Layout, *inputs: Layout) -> Producer | None:
+    """The producer of a tuned kernel's result, or None if the device declines it."""
     plan = dispatch.plan_for(kernel, (output,), inputs)
     return None if plan is None else producer(plan)
 
 
+def producer_for(kernel: Kernel, output: Layout, *inputs: Layout) -> Producer:
+    """The producer of the result of a kernel from one of the five families."""
+    return producer(dispatch.plan_for(kernel, (output,), inputs))
+
+
 def copier(source: Layout, target: Layout) -> Producer:
     """The producer of a copy on the same device."""
-    kernel = copy_kernel(source.dtype, target.dtype)
-    return producer(dispatch.plan_for(kernel, (target,), (source,)))
+    return producer_for(copy_kernel(source.dtype, target.dtype), target, source)
+
+
+_cached_producer = lru_cache(maxsize=4096, typed=True)(tuned_producer_for)
 
 
 def compute_tuned(
     kernel: Kernel, layout: Layout, inputs: Sequence[Array], scalars: Sequence[Number] = ()
 ) -> Tensor | None:
     """The result of a tuned kernel, or None if the device declines it."""
-    produce = _producer_for(kernel, layout, *[array._layout for array in inputs])
+    produce = _cached_producer(kernel, layout, *[array._layout for array in inputs])
     return None if produce is None else produce(*inputs, *scalars)
 
 

@@ -5,15 +5,22 @@ from __future__ import annotations
 from functools import lru_cache
 
 from tensorweb.autograd.tape import needs_grad, record, unchanged
-from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Matmul, plain_tail
 from tensorweb.core import dtypes
+from tensorweb.core.dtypes import DType
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import broadcast_shapes
-from tensorweb.formula.expression import cast, operand, widen
-from tensorweb.ops.launch import Producer, producer, together
+from tensorweb.formula.expression import Expr, cast, operand, widen
+from tensorweb.ops.launch import Producer, producer_for, together
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
+
+
+def bias_tail(dtype: DType, is_biased: bool) -> Expr:
+    """The tail of a product, which adds its one further input if it has one."""
+    if not is_biased:
+        return plain_tail(dtype)
+    return cast(operand(0, dtype.compute) + widen(operand(1, dtype)), dtype)
 
 
 @lru_cache(maxsize=4096)
@@ -34,11 +41,9 @@ def _plan(a: Layout, b: Layout, bias: Layout | None) -> Producer:
     batch = broadcast_shapes(batch_a, batch_b)
     result = a.restrided((*batch, rows, columns))
     inputs = [a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns))]
-    tail = plain_tail(dtype)
     if bias is not None:
         inputs.append(bias.broadcast(result.shape))
-        tail = cast(operand(0, dtype.compute) + widen(operand(1, dtype)), dtype)
-    return producer(dispatch.plan_for(Matmul(tail), (result,), tuple(inputs)))
+    return producer_for(Matmul(bias_tail(dtype, bias is not None)), result, *inputs)
 
 
 def _is_transposed(layout: Layout) -> bool:
@@ -68,15 +73,9 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     def right_gradient(grad: Tensor, a: Tensor) -> Tensor:
         return product(grad.mT, a).mT if _is_transposed(right) else product(a.mT, grad)
 
-    title = (
-        "AddmmBackward0"
-        if bias is not None
-        else "BmmBackward0"
-        if result._layout.rank > 2
-        else "MmBackward0"
-    )
+    title = "BmmBackward0" if result._layout.rank > 2 else "MmBackward0"
     rules = (a, left_gradient, b), (b, right_gradient, a), (bias, unchanged)
-    return record(title, result, *rules)
+    return record(title if bias is None else "AddmmBackward0", result, *rules)
 
 
 @publish()

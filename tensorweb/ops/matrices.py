@@ -15,7 +15,7 @@ from tensorweb.ops.creation import tensor, zeros
 from tensorweb.ops.launch import together
 from tensorweb.ops.parts import diagonal
 from tensorweb.ops.pointwise import Pointwise
-from tensorweb.ops.ranges import arange
+from tensorweb.ops.ranges import arange, places_along
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
 
@@ -29,8 +29,7 @@ def _triangle(keep: Pointwise, input: Tensor, offset: int) -> Tensor:
     height, width = input.shape[-2:]
     offset = max(-height, min(offset, width))
     rows = arange(offset, offset + height, dtype=dtypes.int32, device=input.device)
-    columns = arange(width, dtype=dtypes.int32, device=input.device)
-    return keep(rows.unsqueeze(1), columns, input).contiguous()
+    return keep(rows.unsqueeze(1), places_along(input, -1), input).contiguous()
 
 
 @publish(in_place=True)

@@ -8,11 +8,11 @@ from typing import Any
 from tensorweb.autograd.mode import is_grad_enabled
 from tensorweb.autograd.tape import needs_grad, record_joint
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Map, Normalize
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import Expr, cast, muladd, operand, scalar, sqrt, widen
+from tensorweb.ops.launch import Producer, tuned_producer_for
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import count_along
 from tensorweb.ops.summed import Summed
@@ -60,11 +60,9 @@ def normalize(
     if not needs_grad(input, weight, bias):
         affine = [tensor for tensor in (weight, bias) if tensor is not None]
         layouts = [None if tensor is None else tensor._layout for tensor in (weight, bias)]
-        plan = _plan_tuned(input._layout, axes, epsilon, centred, *layouts)
-        if plan is not None:
-            result = new(plan.outputs[0])
-            dispatch.launch(plan, result, input, *affine)
-            return result
+        produce = _plan_tuned(input._layout, axes, epsilon, centred, *layouts)
+        if produce is not None:
+            return produce(input, *affine)
     return normalize_with_moments(title, input, axes, epsilon, weight, bias, centred)[0]
 
 
@@ -76,14 +74,14 @@ def _plan_tuned(
     centred: bool,
     weight: Layout | None,
     bias: Layout | None,
-) -> Plan | None:
+) -> Producer | None:
     tail, inputs = operand(0, input.dtype.compute), [input]
     for layout, combine in ((weight, Expr.__mul__), (bias, Expr.__add__)):
         if layout is not None:
             tail = combine(tail, cast(operand(len(inputs), layout.dtype), tail.dtype))
             inputs.append(layout.broadcast(input.shape))
     kernel = Normalize(axes, epsilon, centred, cast(tail, input.dtype))
-    return dispatch.plan_for(kernel, (input.packed(),), tuple(inputs))
+    return tuned_producer_for(kernel, input.packed(), *inputs)
 
 
 def normalize_with_moments(

@@ -9,7 +9,7 @@ from operator import index as as_integer
 
 from tensorweb.autograd.tape import Partial
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import integers, wrap_axis
+from tensorweb.core.shapes import divide_up, integers, wrap_axis
 from tensorweb.ops.registry import attach, publish
 from tensorweb.ops.views import make_view, select_part
 from tensorweb.tensor import Tensor
@@ -124,7 +124,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> Pieces:
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     length = _length(input, dim)
-    return split(input, -(-length // chunks) if length else [0] * chunks, dim)
+    return split(input, divide_up(length, chunks) if length else [0] * chunks, dim)
 
 
 @publish()

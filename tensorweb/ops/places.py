@@ -16,7 +16,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WASM, WEBGL
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape
-from tensorweb.ops.launch import Producer, common_device, move, producer
+from tensorweb.ops.launch import Producer, common_device, move, producer_for
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor
 
@@ -62,7 +62,7 @@ def _index_layouts(indices: Sequence[Layout], shape: Shape) -> tuple[Layout, ...
 def _plan_take(source: Layout, places: Places, *indices: Layout) -> Producer:
     inputs = (_indexed_layout(source, places), *_index_layouts(indices, places.shape))
     kernel = Gather(len(indices), places.wraps)
-    return producer(dispatch.plan_for(kernel, (source.restrided(places.shape),), inputs))
+    return producer_for(kernel, source.restrided(places.shape), *inputs)
 
 
 @lru_cache(maxsize=4096)

@@ -187,13 +187,18 @@ def _result_layout(dtype: DType, inputs: Sequence[Layout]) -> Layout:
     return layout_of(inputs[0].device, dtype, shape, dense_strides(shape, order))
 
 
+def as_number(value: Any) -> Any:
+    """A numpy scalar, or a tensor of one element, as a Python number."""
+    return value.item() if isinstance(value, (Tensor, np.generic)) else value
+
+
 def result_type(*operands: Operand) -> DType:
     """The dtype that PyTorch promotes these tensors and numbers to."""
     layouts = [value._layout for value in operands if isinstance(value, Tensor)]
     return common_type(
         [layout.dtype for layout in layouts if layout.rank],
         [layout.dtype for layout in layouts if not layout.rank],
-        [defaults.dtype_of(type(value)) for value in operands if not isinstance(value, Tensor)],
+        [defaults.dtype_of(type(as_number(x))) for x in operands if not isinstance(x, Tensor)],
     )
 
 

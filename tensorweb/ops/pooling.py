@@ -8,7 +8,6 @@ from typing import Any
 
 from tensorweb.autograd.tape import record
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import MaxPoolGradient, Pool, Reduce, Window, plain_tail
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
@@ -16,7 +15,7 @@ from tensorweb.core.shapes import Shape
 from tensorweb.formula.expression import cast, eq, operand, scalar, where, widen
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.convolution import Convolution
-from tensorweb.ops.launch import compute, seen_as
+from tensorweb.ops.launch import Producer, compute, seen_as
 from tensorweb.ops.ranges import arange
 from tensorweb.ops.reductions import sum_of_products
 from tensorweb.ops.windows import (
@@ -46,7 +45,7 @@ def _with_taps(layout: Layout) -> Layout:
 @lru_cache(maxsize=1024)
 def _plan_pool(
     image: Layout, window: Window, positions: Shape, combine: str
-) -> tuple[Pool, Layout, Plan | None]:
+) -> tuple[Pool, Layout, Producer | None]:
     dtype = image.dtype
     tail = plain_tail(dtype)
     if combine == "sum":
@@ -57,11 +56,10 @@ def _plan_pool(
 
 
 def _pool(image: Tensor, window: Window, positions: Shape, combine: str, *scalars: Any) -> Tensor:
-    kernel, layout, plan = _plan_pool(image._layout, window, positions, combine)
+    kernel, layout, produce = _plan_pool(image._layout, window, positions, combine)
+    if produce is not None:
+        return produce(image, *scalars)
     result = new(layout)
-    if plan is not None:
-        dispatch.launch(plan, result, image, *scalars)
-        return result
     fill = layout.dtype.limits()[0] if combine == "max" else 0
     plain = Reduce(combine, _tap_axes(window), 1, widen(operand(0, layout.dtype)), kernel.tail)
     patches = windows(image.detach(), window, positions, fill)
@@ -136,9 +134,9 @@ def max_pool_indices(image: Tensor, window: Window, positions: Shape) -> Tensor:
 
 
 @lru_cache(maxsize=1024)
-def _plan_gradient(grad: Layout, image: Layout, window: Window) -> tuple[Layout, Plan | None]:
+def _plan_gradient(grad: Layout, image: Layout, window: Window) -> Producer | None:
     layout = image_layout(image, image.shape, has_channels_last(image))
-    return layout, plan_tuned(MaxPoolGradient(window, plain_tail(image.dtype)), layout, grad, image)
+    return plan_tuned(MaxPoolGradient(window, plain_tail(image.dtype)), layout, grad, image)
 
 
 def _max_pool_gradient(grad: Tensor, image: Tensor, window: Window) -> Tensor:
@@ -147,14 +145,12 @@ def _max_pool_gradient(grad: Tensor, image: Tensor, window: Window) -> Tensor:
     def winners(image: Tensor) -> Tensor:
         return max_pool_indices(image, window, shape[2:]).flatten(2)
 
-    layout, plan = _plan_gradient(grad._layout, image._layout, window)
-    if plan is None:
-        zeros = grad.new_zeros(*shape[:2], prod(layout.shape[2:]))
-        return zeros.scatter_add_(2, winners(image), grad.flatten(2)).view(layout.shape)
-    result = new(layout)
-    dispatch.launch(plan, result, grad, image)
+    produce = _plan_gradient(grad._layout, image._layout, window)
+    if produce is None:
+        zeros = grad.new_zeros(*shape[:2], prod(image.shape[2:]))
+        return zeros.scatter_add_(2, winners(image), grad.flatten(2)).view(image.shape)
     rule = grad, lambda outer, image: outer.flatten(2).gather(2, winners(image)).view(shape), image
-    return record("MaxPoolBackwardBackward0", result, rule)
+    return record("MaxPoolBackwardBackward0", produce(grad, image), rule)
 
 
 def resample(image: Tensor, axis: int, indices: Tensor, weights: Tensor) -> Tensor:

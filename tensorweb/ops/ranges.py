@@ -16,9 +16,9 @@ from tensorweb.core.layout import Layout
 from tensorweb.formula import exponential
 from tensorweb.formula.expression import Expr, cast, position, scalar, where
 from tensorweb.formula.trigonometric import cos
-from tensorweb.ops.creation import as_number, create
+from tensorweb.ops.creation import create
 from tensorweb.ops.launch import compute
-from tensorweb.ops.pointwise import result_type
+from tensorweb.ops.pointwise import as_number, result_type
 from tensorweb.ops.registry import publish
 from tensorweb.tensor import Tensor
 
@@ -60,6 +60,12 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
         return _sequence(layout, _stepped, int(start), int(step), wide=wide)
 
     return create(make, (count,), kind, **options)
+
+
+def places_along(tensor: Tensor, axis: int, dtype: DType = dtypes.int32) -> Tensor:
+    """Each element's index along an axis, in a tensor that broadcasts against this one."""
+    length, *after = tensor.shape[axis:]
+    return arange(length, dtype=dtype, device=tensor.device).view(length, *[1] * len(after))
 
 
 def _from_both_ends(at: Expr, start: Expr, end: Expr, step: Expr, last: Expr) -> Expr:

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from math import pi
 from typing import Any
 
-import numpy as np
-
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.formula import expression, floats
@@ -18,6 +16,7 @@ from tensorweb.ops.elementwise import binary, numeric, only_floating, unary
 from tensorweb.ops.pointwise import Operand, Pointwise, floating
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
+from tensorweb.ops.writes import greatest_finite
 from tensorweb.tensor import Tensor
 
 
@@ -122,7 +121,7 @@ def nan_to_num(
 ) -> Tensor:
     if not input.dtype.is_floating_point:
         return input.clone() if into is None else into
-    greatest = float(np.finfo(input.dtype.numpy).max)
+    greatest = greatest_finite(input.dtype)
     high, low = greatest if posinf is None else posinf, -greatest if neginf is None else neginf
     return _nan_to_num(input, nan or 0.0, high, low, into=into)
 

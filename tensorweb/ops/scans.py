@@ -7,16 +7,15 @@ from typing import Any
 
 from tensorweb.autograd.tape import record
 from tensorweb.backends.kernels import Scan
-from tensorweb.core.devices import Device
-from tensorweb.core.dtypes import DType, bool_
-from tensorweb.core.shapes import Shape, wrap_axes, wrap_axis
+from tensorweb.core.dtypes import DType, bool_, int64
+from tensorweb.core.shapes import wrap_axes, wrap_axis
 from tensorweb.formula.expression import eq, where
 from tensorweb.formula.floats import isnan
 from tensorweb.ops.arithmetic import add, mul
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.launch import compute_tuned
 from tensorweb.ops.pointwise import Pointwise
-from tensorweb.ops.ranges import arange
+from tensorweb.ops.ranges import places_along
 from tensorweb.ops.reducer import Dims, Reducer, accumulated, count_along, kept_shape
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
@@ -25,11 +24,6 @@ from tensorweb.ops.transcendental import logaddexp
 from tensorweb.tensor import Tensor
 
 Combine = Callable[[Tensor, Tensor], Tensor]
-
-
-def places_along(shape: Shape, axis: int, device: Device) -> Tensor:
-    """Each element's index along an axis, in a tensor that broadcasts to the shape."""
-    return arange(shape[axis], device=device).reshape(-1, *[1] * (len(shape) - axis - 1))
 
 
 def pairs_along(input: Tensor, axis: int, distance: int) -> tuple[Tensor, Tensor]:
@@ -137,7 +131,7 @@ _place_if_record = Pointwise(
 
 def _running_extreme(name: str, combine: Combine, input: Tensor, dim: int) -> Any:
     axis, source = wrap_axis(dim, input.ndim), input.detach()
-    places = places_along(input.shape, axis, input.device) if input.ndim else 0
+    places = places_along(input, axis, int64) if input.ndim else 0
     records = _place_if_record(source, scan_by_doubling(combine, source, axis), places)
     indices = scan_by_doubling(maximum, records, axis)
     return named(name, values=input.gather(axis, indices), indices=indices)

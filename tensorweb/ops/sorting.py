@@ -10,12 +10,13 @@ from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Sort
 from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
-from tensorweb.core.shapes import wrap_axis
+from tensorweb.core.shapes import wrap_axes, wrap_axis
 from tensorweb.formula.expression import Expr, cast, eq, ne
+from tensorweb.ops.extremes import share_among_winners
 from tensorweb.ops.gathering import gather
 from tensorweb.ops.masking import where
 from tensorweb.ops.pointwise import Pointwise
-from tensorweb.ops.ranges import arange
+from tensorweb.ops.ranges import places_along
 from tensorweb.ops.registry import publish
 from tensorweb.ops.results import named
 from tensorweb.tensor import Tensor, new
@@ -86,8 +87,7 @@ _scores = Pointwise("Score", _score, uncast=1)
 def _best_in_rounds(input: Tensor, k: int, axis: int, largest: bool) -> Tensor:
     """The indices of the k best, one pair of reductions for each."""
     least, greatest = input.dtype.limits()
-    positions = arange(input.shape[axis], dtype=dtypes.int32, device=input.device)
-    positions = positions.view(-1, *[1] * (input.ndim - axis - 1))
+    positions = places_along(input, axis)
     indices = input.new_empty(
         (*input.shape[:axis], k, *input.shape[axis + 1 :]), dtype=dtypes.int64
     )
@@ -160,12 +160,9 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Any:
     if not input.numel():
         return input.new_full((), float("nan"))
 
-    def gradient(grad: Tensor, input: Tensor, value: Tensor) -> Tensor:
-        ties = (input == value) | ((input != input) & (value != value))
-        return ties * (grad / ties.sum())
-
     value = _at_rank(name, input.detach().reshape(-1), 0, False, middle).values
-    return record(f"{name.title()}Backward0", value, (input, gradient, input, value))
+    rule = input, share_among_winners, input, value, wrap_axes(None, input.ndim)
+    return record(f"{name.title()}Backward0", value, rule)
 
 
 @publish()

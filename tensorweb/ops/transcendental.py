@@ -21,15 +21,15 @@ def inverse_root(x: Expr) -> Expr:
 
 
 # The gradients of these are cheapest from the result.
-sqrt = unary("sqrt", expression.sqrt, floating, reuses_result=True)
-rsqrt = unary("rsqrt", inverse_root, floating, reuses_result=True)
-exp = unary("exp", exponential.exp, floating, reuses_result=True)
-exp2 = unary("exp2", exponential.exp2, floating, reuses_result=True)
-expm1 = unary("expm1", exponential.expm1, floating, reuses_result=True)
-sigmoid = unary("sigmoid", exponential.sigmoid, floating, reuses_result=True)
-tanh = unary("tanh", exponential.tanh, floating, reuses_result=True)
-tan = unary("tan", trigonometric.tan, floating, reuses_result=True)
-erfinv = unary("erfinv", special.erfinv, floating, reuses_result=True)
+unary("sqrt", expression.sqrt, floating, reuses_result=True)
+unary("rsqrt", inverse_root, floating, reuses_result=True)
+unary("exp", exponential.exp, floating, reuses_result=True)
+unary("exp2", exponential.exp2, floating, reuses_result=True)
+unary("expm1", exponential.expm1, floating, reuses_result=True)
+unary("sigmoid", exponential.sigmoid, floating, reuses_result=True)
+unary("tanh", exponential.tanh, floating, reuses_result=True)
+unary("tan", trigonometric.tan, floating, reuses_result=True)
+unary("erfinv", special.erfinv, floating, reuses_result=True)
 
 unary("log", exponential.log, floating)
 unary("log2", exponential.log2, floating)

@@ -18,7 +18,6 @@ from tensorweb.core.layout import Layout, layout_of
 from tensorweb.core.shapes import Shape, integers, wrap_axes, wrap_axis
 from tensorweb.core.storage import check_bounds
 from tensorweb.formula.expression import position
-from tensorweb.ops.conversion import reinterpreted
 from tensorweb.ops.launch import compute, seen_as
 from tensorweb.ops.places import Places, put_at
 from tensorweb.ops.registry import attach, attach_property, publish
@@ -120,15 +119,21 @@ def _spread(values: Tensor, length: int, layout: Layout, offset: int) -> Tensor:
     return record("SpreadBackward0", memory, (values, gradient))
 
 
-@lru_cache(maxsize=4096)
-def _reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
-    """The shape with its -1 filled in, and the layout of the view if there is one."""
+def inferred(shape: Shape, count: int) -> Shape:
+    """A shape of `count` elements, with its -1 filled in."""
     known = prod(size for size in shape if size != -1)
     if shape.count(-1) > 1:
         raise RuntimeError("only one dimension can be inferred")
-    full = tuple(layout.size // known if size == -1 and known else size for size in shape)
-    if prod(full) != layout.size or min(full, default=0) < 0:
-        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {layout.size}")
+    full = tuple(count // known if size == -1 and known else size for size in shape)
+    if prod(full) != count or min(full, default=0) < 0:
+        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {count}")
+    return full
+
+
+@lru_cache(maxsize=4096)
+def _reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
+    """The shape with its -1 filled in, and the layout of the view if there is one."""
+    full = inferred(shape, layout.size)
     return full, layout.reshaped(full)
 
 
@@ -141,8 +146,8 @@ def _in_shape(title: str, source: Tensor, layout: Layout) -> Tensor:
 def view(self: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
     if not shape:
         shape = (dtype or size,)
-    if type(shape[0]) is DType:
-        return reinterpreted(self, shape[0])
+    if isinstance(shape[0], DType):
+        return self._reinterpreted(shape[0])
     _, layout = _reshaped(self._layout, integers(shape))
     if layout is None:
         raise RuntimeError(

@@ -10,12 +10,11 @@ from typing import Any
 
 from tensorweb.autograd.tape import record
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
 from tensorweb.backends.kernels import Window
 from tensorweb.core.dtypes import Number
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import Shape, channels_last_order, dense_strides, divide_up
-from tensorweb.ops.launch import seen_as
+from tensorweb.ops.launch import Producer, producer, seen_as
 from tensorweb.ops.writes import filled
 from tensorweb.tensor import Tensor
 
@@ -72,7 +71,7 @@ def image_layout(like: Layout, shape: Shape, channels_last: bool) -> Layout:
     return like.restrided(shape, dense_strides(shape, order))
 
 
-def plan_tuned(kernel: Any, output: Layout, *inputs: Layout) -> Plan | None:
+def plan_tuned(kernel: Any, output: Layout, *inputs: Layout) -> Producer | None:
     """Plan a kernel with a window. One axis is shown as two, so back ends need only tune those."""
     layouts = [output, *inputs]
     if output.rank == 3:
@@ -80,7 +79,8 @@ def plan_tuned(kernel: Any, output: Layout, *inputs: Layout) -> Plan | None:
         window = Window((1, *size), (1, *stride), (0, *padding), (1, *dilation))
         kernel = kernel._replace(window=window)
         layouts = [_as_row(layout) for layout in layouts]
-    return dispatch.plan_for(kernel, (layouts[0],), tuple(layouts[1:]))
+    plan = dispatch.plan_for(kernel, (layouts[0],), tuple(layouts[1:]))
+    return None if plan is None else producer(plan, output)
 
 
 def _as_row(layout: Layout) -> Layout:

@@ -19,7 +19,7 @@ from tensorweb.backends.kernels import Map, copy_kernel
 from tensorweb.core.dtypes import BOOLEAN, DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import cast, scalar
-from tensorweb.ops.launch import Producer, producer, seen_as
+from tensorweb.ops.launch import Producer, producer_for, seen_as
 from tensorweb.ops.pointwise import check_castable
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new
@@ -29,8 +29,6 @@ from tensorweb.tensor import Tensor, new
 def _check_writable(self: Tensor, *sources: Any) -> None:
     """Refuse a write, of values computed from `sources`, that would go wrong."""
     layout = self._layout
-    if self._storage.original is not None:
-        raise RuntimeError("the result of view(dtype) cannot be written to: clone() it first")
     if layout.may_overlap and any(
         n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)
     ):
@@ -61,7 +59,7 @@ def _count_write(self: Tensor) -> None:
     if not self._silent:
         storage.version += 1
     if storage.mirrors:
-        self._refresh_mirrors()
+        self._update_mirrors()
 
 
 @attach
@@ -137,7 +135,7 @@ def storable(value: Any, dtype: DType) -> Number:
     if not isinstance(value, (int, float)):
         raise TypeError(f"a tensor can be filled with a number, not with {type(value).__name__}")
     if dtype.is_floating_point:
-        fits = not _greatest(dtype) < abs(value) < inf
+        fits = not greatest_finite(dtype) < abs(value) < inf
     else:
         least, greatest = dtype.limits()
         # PyTorch lets negative numbers wrap into unsigned types.
@@ -148,13 +146,13 @@ def storable(value: Any, dtype: DType) -> Number:
 
 
 @cache
-def _greatest(dtype: DType) -> float:
+def greatest_finite(dtype: DType) -> float:
     return float(np.finfo(dtype.numpy).max)
 
 
 @lru_cache(maxsize=4096)
 def _filler(layout: Layout) -> Producer:
-    return producer(dispatch.plan_for(_fill_kernel(layout.dtype), (layout,), ()))
+    return producer_for(_fill_kernel(layout.dtype), layout)
 
 
 def filled(layout: Layout, value: Number) -> Tensor:

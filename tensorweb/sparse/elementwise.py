@@ -17,23 +17,10 @@ def _offer_unary(name: str) -> None:
     offers(name)(apply)
 
 
-for _name in (
-    *(
-        "abs",
-        "__abs__",
-        "neg",
-        "__neg__",
-        "sign",
-        "sgn",
-        "square",
-        "sqrt",
-        "relu",
-        "expm1",
-        "log1p",
-    ),
-    *("floor", "ceil", "round", "trunc", "frac", "sin", "tan", "asin", "atan", "sinh", "tanh"),
-    *("asinh", "atanh", "erf", "erfinv", "deg2rad", "rad2deg", "nan_to_num", "isnan", "isinf"),
-):
+_ZERO_AT_ZERO = """abs __abs__ neg __neg__ sign sgn square sqrt relu expm1 log1p floor ceil round
+    trunc frac sin tan asin atan sinh tanh asinh atanh erf erfinv deg2rad rad2deg nan_to_num isnan
+    isinf"""
+for _name in _ZERO_AT_ZERO.split():
     _offer_unary(_name)
 
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import inf, prod
 
 from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import wrap_axes
+from tensorweb.ops.reducer import Dims
 from tensorweb.sparse.coo import SparseTensor, grouped, offers, summed
 from tensorweb.tensor import Tensor
-
-Dims = int | Sequence[int] | None
 
 
 def _sum(input: SparseTensor, dim: Dims, dtype: DType | None) -> SparseTensor:

@@ -12,6 +12,7 @@ from tensorweb.ops import joining
 from tensorweb.ops.padding import constant_pad_nd
 from tensorweb.ops.parts import wrap_index
 from tensorweb.ops.ranges import arange
+from tensorweb.ops.views import inferred
 from tensorweb.sparse.coo import SparseTensor, offers
 from tensorweb.tensor import Tensor
 
@@ -59,11 +60,9 @@ def unsqueeze(input: SparseTensor, dim: int) -> SparseTensor:
 @offers()
 def reshape(input: SparseTensor, *sizes: Any) -> SparseTensor:
     """Trailing dims stay dense if they hold the same elements as before. Else all become sparse."""
-    wanted, total = integers(sizes), input.numel()
-    known = prod(size for size in wanted if size != -1)
-    shape = tuple(total // known if size == -1 and known else size for size in wanted)
-    if prod(shape) != total or wanted.count(-1) > 1 or min(shape, default=0) < 0 or total >= 2**63:
-        raise RuntimeError(f"shape '{list(wanted)}' is invalid for input of size {total}")
+    shape = inferred(integers(sizes), input.numel())
+    if input.numel() >= 2**63:
+        raise RuntimeError(f"reshape cannot count the places of {list(input.shape)} in 64 bits")
     values, block = input._carrier, input._carrier.shape[1:].numel()
     flat = input._indices().new_zeros(len(values))
     for index, size in zip(input._indices(), input.shape):

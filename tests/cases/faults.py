@@ -69,10 +69,28 @@ def bits_follow_writes(torch, x):
     bits, again = x[1:].view(torch.int32), x.view(torch.uint8).view(torch.float32)
     x.neg_()
     x[2] = 7
-    return bits, again
+    bits[0] ^= 1 << 22
+    again[-1] = 3
+    return x, bits, again, x[::2].view(torch.int32)
+
+
+def bits_follow_numpy(torch, x):
+    bits = x.view(torch.int16)
+    x.numpy()[0] = 5
+    bits.numpy()[-1] = 0
+    return x, bits
+
+
+def bits_of_a_saved_tensor(torch, x):
+    y = x.exp()
+    y.view(torch.int32).add_(1)
+    return y
 
 
 CASES = [
+    Case("bits and numpy", bits_follow_numpy, floats(3, 2), order=0, devices=["cpu"]),
+    Case("bits of a saved tensor", bits_of_a_saved_tensor, floats(3)),
+    Case("bits of columns", lambda torch, x: x.t().view(torch.int16), floats(3, 2)),
     Case("2**24 + 1", lambda torch, x: (x + 1, x.int() + 1), exactly([2**24], "int64")),
     Case("long slices", long_slices, floats(70000), tolerance=1e-3),
     *[

@@ -252,6 +252,15 @@ def bits_of_a_tensor_that_changes(compile):
         yield bits.tolist()
 
 
+def bits_that_it_returns(compile):
+    bits_of = compile(lambda x: x.view(tw.int32))
+    for _ in range(4):
+        x = tw.ones(2)
+        bits = bits_of(x)
+        x.mul_(2)
+        yield bits.tolist()
+
+
 def modes_set_inside(compile):
     @compile
     def switch_off(x):
@@ -304,6 +313,7 @@ PROGRAMS = [
     two_tensors_on_one_numpy_array,
     weights_written_in_every_way,
     bits_of_a_tensor_that_changes,
+    bits_that_it_returns,
     modes_set_inside,
     methods_classes_and_copies,
 ]
