@@ -94,11 +94,13 @@ export default {
    * @param {Drawable | ImageData} source @param {number} width @param {number} height
    * @param {NumpyArray} pixels */
   read(source, width, height, pixels) {
-    const data =
+    const { data } =
       "data" in source
         ? source
         : drawn(source, width, height, true).getImageData(0, 0, width, height);
-    withBytes(pixels, (bytes) => bytes.set(data.data));
+    // An ImageData of half floats runs from 0 to 1.
+    const levels = data.BYTES_PER_ELEMENT === 1 ? data : Float32Array.from(data, (x) => x * 255);
+    withBytes(pixels, (bytes) => bytes.set(levels));
   },
 
   /** A canvas's 2D context at this size; undefined if the canvas has another kind of context.
@@ -131,12 +133,12 @@ export default {
     return Object.assign(video, { srcObject: stream, muted: true, playsInline: true });
   },
 
-  /** Whether another frame came, once one has or the video has stopped for good.
-   * @param {HTMLVideoElement} video @returns {Promise<boolean>} */
-  nextFrame(video) {
+  /** Whether another frame came, once one has, the video has stopped for good, or the wait is off.
+   * @param {HTMLVideoElement} video @param {AbortSignal} signal @returns {Promise<boolean>} */
+  nextFrame(video, signal) {
     return new Promise((resolve) => {
       const stream = /** @type {MediaStream | null} */ (video.srcObject);
-      const isOver = () => video.ended || video.error || stream?.active === false;
+      const isOver = () => signal.aborted || video.ended || video.error || stream?.active === false;
       const settle = (/** @type {boolean} */ came) => {
         video.cancelVideoFrameCallback(request);
         clearInterval(timer);

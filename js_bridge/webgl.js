@@ -95,8 +95,7 @@ function take(extent) {
   const surface = pool.take(extent);
   if (surface) return surface;
   checkContext();
-  const wanted = extent.format.bytes * extent.width * extent.height * (extent.layers || 1);
-  throw failure("Full", `${pool.bytes - pool.idleBytes} ${wanted}`);
+  throw failure("Full", `${pool.bytes - pool.idleBytes} ${extent.bytes}`);
 }
 
 /** Give a block another surface, and its old one to the pool.
@@ -349,12 +348,16 @@ export default {
     gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl[format.channels], gl[format.uploaded], source);
   },
 
-  /** The context's own canvas, at this size. @param {number} width @param {number} height */
+  /** The context's own canvas at this size, or none where the browser would quietly shrink it.
+   * @param {number} width @param {number} height */
   canvas(width, height) {
     const { canvas } = gl;
-    if (canvas.width !== width || canvas.height !== height)
+    if (canvas.width !== width || canvas.height !== height) {
       Object.assign(canvas, { width, height });
-    return canvas;
+    }
+    if (gl.drawingBufferWidth === width && gl.drawingBufferHeight === height) return canvas;
+    Object.assign(canvas, { width: 1, height: 1 });
+    return undefined;
   },
 
   /** Whether a shader has written the status block since it was last reset. */

@@ -6,13 +6,13 @@
  * @property {"RGBA"} channels
  * @property {"FLOAT"} uploaded
  * @property {"FLOAT"} read
- * @property {number} bytes  Of one texel.
  *
  * @typedef {object} Extent
  * @property {Format} format
  * @property {number} width
  * @property {number} height
  * @property {number} layers  If any, it is an array of textures, the targets of one draw.
+ * @property {number} bytes
  * @property {string} key  Textures with one key can stand in for each other.
  *
  * @typedef {{extent: Extent, texture: WebGLTexture, framebuffer: WebGLFramebuffer}} Surface
@@ -20,11 +20,6 @@
 
 const MOST_IDLE_SURFACES = 1024;
 const MOST_IDLE_BYTES = 512 * 2 ** 20;
-
-/** @param {Extent} extent */
-function bytesOf({ format, width, height, layers }) {
-  return format.bytes * width * height * (layers || 1);
-}
 
 class TexturePool {
   /** @type {Map<string, Surface[]>} Oldest first. */
@@ -62,7 +57,7 @@ class TexturePool {
     if (surfaces) surfaces.push(surface);
     else this.#idleByKey.set(surface.extent.key, [surface]);
     this.idle.add(surface);
-    this.idleBytes += bytesOf(surface.extent);
+    this.idleBytes += surface.extent.bytes;
     this.trim(MOST_IDLE_BYTES);
   }
 
@@ -99,7 +94,7 @@ class TexturePool {
     if (!surface) return undefined;
     if (!surfaces?.length) this.#idleByKey.delete(extent.key);
     this.idle.delete(surface);
-    this.idleBytes -= bytesOf(extent);
+    this.idleBytes -= extent.bytes;
     return surface;
   }
 
@@ -107,14 +102,14 @@ class TexturePool {
    * @param {Extent} extent @returns {Surface | undefined} */
   #create(extent) {
     const { gl } = this;
-    const room = this.budget - (this.bytes - this.idleBytes) - bytesOf(extent);
+    const room = this.budget - (this.bytes - this.idleBytes) - extent.bytes;
     if (room < 0) return undefined;
     this.trim(room);
     this.checkErrors();
 
     const surface = { extent, texture: gl.createTexture(), framebuffer: gl.createFramebuffer() };
     this.surfaces += 1;
-    this.bytes += bytesOf(extent);
+    this.bytes += extent.bytes;
     const { format, width, height, layers } = extent;
     const target = this.bind(surface);
     if (layers) gl.texStorage3D(target, 1, gl[format.internal], width, height, layers);
@@ -151,7 +146,7 @@ class TexturePool {
     this.gl.deleteFramebuffer(surface.framebuffer);
     this.gl.deleteTexture(surface.texture);
     this.surfaces -= 1;
-    this.bytes -= bytesOf(surface.extent);
+    this.bytes -= surface.extent.bytes;
   }
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from tensorweb.core.devices import WASM, WEBGL, DeviceLike
 from tensorweb.core.dtypes import DType, bool_, float32, int32, uint8
 from tensorweb.core.errors import OutOfMemoryError
 from tensorweb.core.layout import layout_of
+from tensorweb.core.shapes import integers
 from tensorweb.formula.expression import Expr, cast, constant, minimum, operand, where
 from tensorweb.media import pixels
 from tensorweb.ops.creation import device_or_default
@@ -39,7 +40,9 @@ def from_image(
     """
     if mode not in _CHANNELS:
         raise ValueError(f"mode must be one of {', '.join(_CHANNELS)}, not {mode!r}")
-    sides = (size, size) if isinstance(size, int) else size
+    sides = (
+        None if size is None else integers([*size] if isinstance(size, Iterable) else [size] * 2)
+    )
     if sides is not None and (len(sides) != 2 or min(sides) < 1):
         raise ValueError(f"size must be (height, width) or one number, above 0, but got {size}")
     packed = pixels.read(source, device_or_default(device))
@@ -68,9 +71,8 @@ def _resized(packed: Tensor, mode: str, height: int, width: int) -> Tensor:
     blend = Reduce("sum", (1,), 3, term, operand(0, float32) / 255)
     layout = layout_of(packed.device, float32, (channels, 1, *sides))
     rows = compute(blend, layout, [*taps, weights[..., None].expand(taps[0].shape)])
-    return interpolate(rows.transpose(0, 1), (height, width), mode="bilinear", antialias=True)[
-        0
-    ].contiguous()
+    batch = interpolate(rows.transpose(0, 1), (height, width), mode="bilinear", antialias=True)
+    return batch[0].contiguous()
 
 
 def _by_channel(packed: Tensor, mode: str) -> list[Tensor]:
@@ -78,9 +80,7 @@ def _by_channel(packed: Tensor, mode: str) -> list[Tensor]:
     top byte. SIMD can multiply each lane by its own number, but not shift it.
     """
     shape = (_CHANNELS[mode], *packed.shape)
-    factors = np.array([2**24, 2**16, 2**8, 1][: shape[0]], np.int32).reshape(
-        -1, *[1] * packed.dim()
-    )
+    factors = np.array([2**24, 2**16, 2**8, 1], np.int32)[: shape[0], *[None] * packed.dim()]
     return [packed.expand(shape), from_host(factors, packed.device).expand(shape)]
 
 

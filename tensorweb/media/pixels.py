@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from tensorweb.backends import dispatch
-from tensorweb.backends.interface import backend_of
 from tensorweb.backends.webgl import pictures
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge
 from tensorweb.core.devices import WEBGL, Device
 from tensorweb.core.dtypes import int32
-from tensorweb.core.errors import DeviceError
+from tensorweb.core.errors import DeviceError, OutOfMemoryError
 from tensorweb.core.layout import layout_of
 from tensorweb.ops.launch import from_host
 from tensorweb.tensor import Tensor, wrap
@@ -81,22 +80,14 @@ def _read_picture(source: Any, width: int, height: int, device: Device) -> Tenso
     is_raw = kind_of(source) == "ImageData"
     # Only WebGL gives exact colours under alpha, so the other devices read through it if they can.
     try:
-        if not is_raw and (pixels := _read_on_gpu(source, width, height)) is not None:
-            return pixels.to(device)
-    except DeviceError:
+        if not is_raw and (storage := pictures.from_picture(source, width, height)):
+            return wrap(storage, layout_of(WEBGL, int32, (height, width))).to(device)
+    except (DeviceError, OutOfMemoryError):
         if device is WEBGL:
             raise
     values = np.empty((height, width), np.int32)
     browser().read(source, width, height, values)
     return from_host(values, device)
-
-
-def _read_on_gpu(source: Any, width: int, height: int) -> Tensor | None:
-    webgl: Any = backend_of(WEBGL)
-    if not pictures.fits(webgl.context, width, height):
-        return None
-    storage = pictures.from_picture(webgl.context, source, width, height)
-    return wrap(storage, layout_of(WEBGL, int32, (height, width)))
 
 
 def write(pixels: Tensor, canvas: Any) -> None:
@@ -107,11 +98,7 @@ def write(pixels: Tensor, canvas: Any) -> None:
     target = browser().prepare(canvas, width, height)
     if target is None:
         raise RuntimeError('The canvas has a context other than "2d". Draw on a new canvas.')
-    if pixels.device is WEBGL:
-        webgl: Any = backend_of(WEBGL)
-        if pictures.fits(webgl.context, width, height):
-            browser().replace(
-                target, pictures.to_picture(webgl.context, pixels._storage, width, height)
-            )
-            return
-    browser().write(target, dispatch.download(pixels))
+    if pixels.device is WEBGL and (picture := pictures.to_picture(pixels._storage, width, height)):
+        browser().replace(target, picture)
+    else:
+        browser().write(target, dispatch.download(pixels))

@@ -6,11 +6,15 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from tensorweb.backends.interface import backend_of
+from tensorweb.core.bridge import IN_PYODIDE
 from tensorweb.core.devices import DeviceLike
 from tensorweb.media.images import from_image
 from tensorweb.media.pixels import browser, kind_of
 from tensorweb.ops.creation import device_or_default
 from tensorweb.tensor import Tensor
+
+if IN_PYODIDE:
+    import js
 
 
 async def frames(
@@ -28,13 +32,19 @@ async def frames(
     elif kind != "HTMLVideoElement":
         raise TypeError(f"Expected a video element or a MediaStream, but got {kind}")
 
-    while True:
-        # Asked for first, so that a frame which comes while the body runs is not waited for again.
-        next_frame = browser().nextFrame(video)
-        if video.readyState >= video.HAVE_CURRENT_DATA:
-            yield from_image(video, size, device=device)
-            await backend_of(device).finished()
-        if not await next_frame:
-            break
+    waits = js.AbortController.new()
+    try:
+        while True:
+            # Asked for first, so that a frame which comes while the body runs is not waited for.
+            next_frame = browser().nextFrame(video, waits.signal)
+            if video.readyState >= video.HAVE_CURRENT_DATA:
+                yield from_image(video, size, device=device)
+                await backend_of(device).finished()
+            if not await next_frame:
+                break
+    finally:
+        waits.abort()
+        if kind == "MediaStream":
+            video.pause()  # or it would play, and be kept, for as long as the camera runs
     if video.error:
         raise RuntimeError(f"The video cannot be played: {video.error.message or 'no details'}")

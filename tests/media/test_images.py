@@ -166,6 +166,31 @@ def test_a_picture_wider_than_a_texture(in_browser):
     )
 
 
+@pytest.mark.full
+def test_a_picture_larger_than_the_browsers_webgl_canvas(in_browser):
+    def draw():
+        import js
+
+        canvas = js.OffscreenCanvas.new(1, 1)
+        rows = tw.arange(6000, device="webgl").to(tw.uint8)
+        tw.to_canvas(rows[:, None].expand(6000, 6000), canvas)
+        return canvas.getContext("2d").getImageData(5999, 0, 1, 6000).data.to_bytes()[::4]
+
+    assert list(in_browser(draw)) == [row % 256 for row in range(6000)]
+
+
+def test_image_data_of_half_floats(in_browser):
+    def read():
+        import js
+
+        data = js.eval(
+            "new ImageData(Float16Array.of(0.2, 1, 0, 1), 1, 1, {pixelFormat: 'rgba-float16'})"
+        )
+        return tw.from_image(data, size=np.int64(1))
+
+    np.testing.assert_allclose(in_browser(read).ravel(), [0.2, 1, 0], atol=1e-6)
+
+
 def test_a_large_photo_on_a_small_gpu(shared_page):
     def read():
         import js

@@ -162,6 +162,31 @@ def test_frames_end_when_the_camera_is_stopped(in_browser):
     assert 3 <= in_browser(follow) < 10
 
 
+def test_a_loop_that_is_left_stops_its_timer(in_browser, clip):
+    async def follow(url):
+        import js
+
+        js.eval("""{
+          const [start, stop] = [setInterval, clearInterval];
+          globalThis.timers = new Set();
+          setInterval = (...all) => { const id = start(...all); timers.add(id); return id; };
+          clearInterval = (id) => { timers.delete(id); stop(id); };
+        }""")
+        video = play(url)
+        frames = tw.frames(video)
+        await anext(frames)
+        await asyncio.sleep(0.3)
+        video.pause()
+        await asyncio.sleep(0.3)
+        await anext(frames)
+        waiting = js.timers.size
+        await frames.aclose()
+        await asyncio.sleep(0.1)
+        return waiting, js.timers.size
+
+    assert in_browser(follow, in_browser.serve(clip, "clip.webm")) == (1, 0)
+
+
 def test_a_broken_video_raises(in_browser):
     async def follow(url):
         return [frame async for frame in tw.frames(play(url))]

@@ -58,13 +58,12 @@ class Context:
             )
         self.bridge = load_bridge("webgl")
         self.budget = _setting("MAX_GPU_BYTES", _DEFAULT_BUDGET)
-        self._status = extent_of(dtypes.int32, 1, Limits(1, 1))
         settings = {
             "TexturePool": load_bridge("webgl_textures"),
             "ShaderCache": load_bridge("webgl_shaders"),
             "vertexSource": read_shader("cover.vert"),
             "budget": self.budget,
-            "status": self._status.described(),
+            "status": extent_of(dtypes.int32, 1, Limits(1, 1)).described(),
         }
         found = self.call(self.bridge.start, to_js(settings))
         self.allocator = lru_cache(maxsize=256)(self._allocator)

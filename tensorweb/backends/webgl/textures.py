@@ -31,7 +31,7 @@ class Format(NamedTuple):
     uploaded_as: str  # the numpy dtype of `uploaded`
     read_as: str
     prefix: str  # of its sampler and vector types in GLSL
-    bytes: int
+    bytes: int  # of one texel
 
 
 def _float(bits: int, uploaded: str, uploaded_as: str) -> Format:
@@ -84,7 +84,8 @@ class Extent(NamedTuple):
     def described(self) -> dict[str, Any]:
         """As the bridge takes it."""
         key = f"{self.format.internal} {self.width} {self.height} {self.layers}"
-        return self._asdict() | {"format": self.format._asdict(), "key": key}
+        size = self.format.bytes * self.width * self.height * (self.layers or 1)
+        return self._asdict() | {"format": self.format._asdict(), "bytes": size, "key": key}
 
 
 @lru_cache(maxsize=4096)
