@@ -45,7 +45,8 @@ async function watch(response, size, onBytes) {
     onBytes(chunk.value.length);
   }
   if (received !== size) {
-    throw new Error(`${response.url} has ${received} bytes, not ${size}: upload the build again.`);
+    const advice = "reload without the browser's cache, or upload the whole build again";
+    throw new Error(`${response.url} has ${received} bytes, not ${size}: ${advice}.`);
   }
 }
 

@@ -60,21 +60,29 @@ _SOURCES: dict[str, Callable[..., bytes | Path]] = {
 }
 
 
-def _fetch(site: Path, name: str, entry: dict[str, str]) -> bytes | Path:
+def _fetch(site: Path, name: str, entry: object) -> bytes | Path:
+    def fault(cause: object) -> HostError:
+        return HostError(f"{SETTINGS_FILE}: the asset {name}: {cause}")
+
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts:
-        raise HostError(f"{SETTINGS_FILE}: the asset {name} would lie outside the site")
+        raise fault("it would lie outside the site")
+    if not isinstance(entry, dict) or not all(isinstance(value, str) for value in entry.values()):
+        raise fault('it must be a table of strings, under a quoted name: [assets."folder/a.bin"]')
     source = next((_SOURCES[key] for key in entry if key in _SOURCES), None)
     if source is None:
-        raise HostError(f"{SETTINGS_FILE}: the asset {name} needs one of {', '.join(_SOURCES)}")
+        raise fault(f"it needs one of {', '.join(_SOURCES)}")
     try:
         inspect.signature(source).bind(site, **entry)
     except TypeError as error:
-        raise HostError(f"{SETTINGS_FILE}: the asset {name}: {error}") from None
+        raise fault(error) from None
     try:
-        return source(site, **entry)
+        content = source(site, **entry)
     except KeyError as error:
-        raise HostError(f"{SETTINGS_FILE}: the asset {name}: {error.args[0]}") from None
+        raise fault(error.args[0]) from None
+    if isinstance(content, Path) and not content.is_file():
+        raise fault(f"there is no file {content}")
+    return content
 
 
 def asset_files(site: Path) -> dict[str, bytes | Path]:
@@ -83,8 +91,13 @@ def asset_files(site: Path) -> dict[str, bytes | Path]:
         return {}
     try:
         settings = tomllib.loads((site / SETTINGS_FILE).read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise HostError(f"{SETTINGS_FILE} is not text in UTF-8: save it in that encoding") from None
     except tomllib.TOMLDecodeError as error:
         raise HostError(f"{SETTINGS_FILE}: {error}") from None
-    if unknown := settings.keys() - {"assets"}:
-        raise HostError(f"{SETTINGS_FILE}: unknown settings {', '.join(unknown)}")
-    return {name: _fetch(site, name, entry) for name, entry in settings.get("assets", {}).items()}
+    assets = settings.pop("assets", {})
+    if settings:
+        raise HostError(f"{SETTINGS_FILE}: unknown settings {', '.join(settings)}")
+    if not isinstance(assets, dict):
+        raise HostError(f'{SETTINGS_FILE}: write each asset as a table, such as [assets."a.bin"]')
+    return {name: _fetch(site, name, entry) for name, entry in assets.items()}

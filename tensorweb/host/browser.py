@@ -35,10 +35,12 @@ def chromium_options(chromium: "BrowserType", **options: Any) -> dict[str, Any]:
         return options
     names = ("chromium", "chromium-browser", "google-chrome")
     on_path = next(filter(None, map(shutil.which, names)), None)
-    program = os.environ.get("TENSORWEB_CHROMIUM") or on_path or chromium.executable_path
-    if not shutil.which(program):
-        raise HostError("found no Chromium: put one on PATH, or run `playwright install chromium`")
-    return options | {"executable_path": shutil.which(program)}
+    chosen = os.environ.get("TENSORWEB_CHROMIUM")
+    if program := shutil.which(chosen or on_path or chromium.executable_path):
+        return options | {"executable_path": program}
+    if chosen:
+        raise HostError(f"TENSORWEB_CHROMIUM is {chosen}, which is not a program")
+    raise HostError("found no Chromium: put one on PATH, or run `playwright install chromium`")
 
 
 @contextmanager

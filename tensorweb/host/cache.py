@@ -40,6 +40,13 @@ def cached(name: str, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
+def _entry(folder: Path, pattern: str) -> Path:
+    """What a download left in its folder of the cache, beside which systems put hidden files."""
+    for path in folder.glob(pattern):
+        return path
+    raise HostError(f"the cache is damaged: delete {folder}, and run this again")
+
+
 def run_tool(*command: str | Path, **options: Any) -> str:
     """Runs a program and returns its output, which the user sees only if it fails."""
     program = shutil.which(command[0])
@@ -78,8 +85,8 @@ def npm_package(spec: str, integrity: str) -> Path:
             tar.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
             tar.extractall(folder)
 
-    (package,) = cached(f"npm-{spec.replace('/', '-')}", fill).iterdir()
-    return package
+    pin = hashlib.sha256(integrity.encode()).hexdigest()[:8]
+    return _entry(cached(f"npm-{spec.replace('/', '-')}-{pin}", fill), "*/package.json").parent
 
 
 def pypi_wheel(requirement: str, sha256: str, platform: list[str] = PYODIDE_PLATFORM) -> Path:
@@ -90,8 +97,7 @@ def pypi_wheel(requirement: str, sha256: str, platform: list[str] = PYODIDE_PLAT
         run_tool(sys.executable, "-m", "pip", "download", *options, requirement)
         _check_sha256(next(folder.iterdir()), sha256)
 
-    (wheel,) = cached(f"pypi-{requirement.replace('==', '-')}-{sha256[:8]}", fill).iterdir()
-    return wheel
+    return _entry(cached(f"pypi-{requirement.replace('==', '-')}-{sha256[:8]}", fill), "*.whl")
 
 
 def hugging_face_file(repository: str, name: str, sha256: str | None = None) -> Path:

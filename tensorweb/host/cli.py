@@ -24,6 +24,8 @@ def _build(options: argparse.Namespace) -> int:
 
 
 def _serve(options: argparse.Namespace) -> int:
+    if not 0 <= options.port < 2**16:
+        raise HostError(f"a port is from 0 to 65535, not {options.port}")
     try:
         server = site.serve(options.folder, isolated=options.isolated, port=options.port)
     except OSError as error:
@@ -55,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=Path,
         metavar="DIR",
-        help="let the script read and write this folder, at the same path",
+        help="let the script read and change this folder or file, at the same path",
     )
 
     build = commands.add_parser("build", help="copy a folder of pages and add the runtime")

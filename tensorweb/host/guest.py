@@ -98,16 +98,27 @@ async def run_script(source: str, file: str, argv: list[str], folder: str) -> in
     try:
         if "micropip" in find_imports(source):
             await loadPackage("micropip", messageCallback=lambda _: None)
-        await eval_code_async(source, namespace, filename=file, return_mode="none")
+        await eval_code_async(source, namespace, filename=file, return_mode="none", dedent=False)
     except SystemExit as stop:
         if isinstance(stop.code, int | None):
             return stop.code or 0
         print(stop.code, file=sys.stderr)
         return 1
     except BaseException as error:
-        sys.stderr.write(_format_error(error))
+        sys.stderr.write(_format_error(error) + _advice(error))
         return 1
     return 0
+
+
+def _advice(error: BaseException) -> str:
+    """The way out of an error that the script would not have met under plain `python`."""
+    if isinstance(error, FileNotFoundError):
+        return "The page has only the files and folders that --mount names.\n"
+    if not isinstance(error, ModuleNotFoundError):
+        return ""
+    if error.name == "torch":
+        return "Call tensorweb.install_as_torch() before the first `import torch`.\n"
+    return "The page has numpy and tensorweb. `await micropip.install(name)` adds pure packages.\n"
 
 
 async def fetch_files(urls: dict[str, str], folders: list[str]) -> None:

@@ -98,7 +98,7 @@ class _Handler(SimpleHTTPRequestHandler):
                 return None
             body, tag = _open(found)
         except (OSError, ValueError, RuntimeError):  # also a NUL in the name, or a loop of links
-            self.send_error(HTTPStatus.NOT_FOUND)
+            self.send_error(HTTPStatus.NOT_FOUND, explain=f"This site has no file {path!a}")
             return None
         unchanged = self.headers["If-None-Match"] == tag
         self.send_response(HTTPStatus.NOT_MODIFIED if unchanged else HTTPStatus.OK)

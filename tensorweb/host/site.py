@@ -24,6 +24,9 @@ ISOLATING_PACKAGE = (
     "sha512-bjSUqEngCPOkErY2vbyWsaIGCNRODYzlNycaREVw5s12/C8SM+RnRUUeX6pZbTtov6C52ZLY/+tvHK+BDxuUuA==",
 )
 
+# What a script may follow, best first. Nothing may come before a doctype or a byte order mark.
+_PAGE_OPENINGS = (rb"<head(\s[^>]*)?>", rb"<!doctype[^>]*>", rb"^(\xef\xbb\xbf)?")
+
 Files = dict[str, bytes | Path]
 
 
@@ -70,11 +73,8 @@ def _isolating(files: Files) -> Files:
         if name.endswith((".html", ".htm")):
             page = _read(files[name])
             tag = f'<script src="{"../" * name.count("/")}{ISOLATING_WORKER}"></script>'.encode()
-            # Nothing may come before the doctype.
-            opening = re.search(rb"<head(\s[^>]*)?>", page, re.I) or re.search(
-                rb"<!doctype[^>]*>", page, re.I
-            )
-            position = opening.end() if opening else 0
+            openings = (re.search(opening, page, re.I) for opening in _PAGE_OPENINGS)
+            position = next(filter(None, openings)).end()
             changed[name] = page[:position] + tag + page[position:]
     return changed
 
@@ -86,7 +86,10 @@ def _digest(content: bytes | Path) -> str:
 def _write(files: Files, out: Path) -> None:
     """Makes `out` hold the files. It replaces or removes only what an earlier build left there."""
     record = out / RECORD_FILE
-    earlier: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}
+    try:
+        earlier: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}
+    except ValueError:
+        raise HostError(f"{record} is damaged: delete it, and build again") from None
     wanted = {name: _digest(content) for name, content in files.items()}
     present = {name: _digest(out / name) for name in earlier | wanted if (out / name).is_file()}
     for name, digest in present.items():

@@ -56,6 +56,27 @@ def test_run_gives_output_files_and_exit_status(shell, tmp_path):
     assert (tmp_path / "data" / "out.txt").read_text() == "ABC"
 
 
+def test_run_takes_a_project_as_people_save_it_and_loses_no_file(shell, tmp_path):
+    job = '''\ufefffrom tools.text import WORD
+print(ascii(WORD + """
+\t
+"""))
+for name in ("new.txt", "log.txt"):
+    with open(name, "a") as file:
+        file.write("written")
+open("unmounted.csv")
+'''
+    (tmp_path / "tools").mkdir()
+    files = {"mon é #1.py": job, "tools/text.py": "WORD = 'é'", "log.txt": "mine"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, "utf-8", newline="\r\n")
+    result = shell("tensorweb", "run", "mon é #1.py")
+    assert result.stdout == ascii("é\n\t\n") + "\n"
+    assert "that --mount names" in result.stderr and "log.txt.from-page" in result.stderr
+    names = ("new.txt", "log.txt", "log.txt.from-page")
+    assert [(tmp_path / name).read_text() for name in names] == ["written", "mine", "written"]
+
+
 def test_run_shows_a_traceback_of_the_script_alone(shell, tmp_path):
     (tmp_path / "job.py").write_text("import js\nprint(js.crossOriginIsolated, end='')\n1 / 0")
     result = shell("tensorweb", "run", "--isolated", "job.py")
@@ -64,11 +85,19 @@ def test_run_shows_a_traceback_of_the_script_alone(shell, tmp_path):
     assert lines[1:3] == [f'  File "{tmp_path}/job.py", line 3, in <module>', "    1 / 0"]
 
 
-@pytest.mark.parametrize("command", ["run", "build", "serve"])
-def test_a_wrong_path_gets_one_line(shell, command):
-    result = shell("tensorweb", command, "nowhere")
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        *[(f"{command} nowhere", "nowhere") for command in ("run", "build", "serve")],
+        ("run wide.py", "not text in UTF-8"),
+        ("serve . --port=70000", "to 65535"),
+    ],
+)
+def test_a_mistake_gets_one_line(shell, tmp_path, command, cause):
+    (tmp_path / "wide.py").write_text("print(1)", "utf-16")
+    result = shell("tensorweb", *command.split())
     assert result.returncode == 1
-    assert "nowhere" in result.stderr
+    assert cause in result.stderr
     assert result.stderr.count("\n") == 1
 
 

@@ -108,10 +108,13 @@ def test_the_sites_assets_are_fetched():
         ('[assets.a]\nnpm = "a@1"\nfile = "a"', "integrity"),
         ("[asset.a]", "unknown settings asset"),
         ("[assets", "tensorweb.toml"),
+        ('[[assets]]\nbundle = "a.js"', "each asset as a table"),
+        ('[assets.model.onnx]\nbundle = "a.js"', "quoted name"),
+        ("# é", "UTF-8"),
     ],
 )
 def test_a_wrong_list_of_assets_is_explained(tmp_path, settings, cause):
-    (tmp_path / "tensorweb.toml").write_text(settings)
+    (tmp_path / "tensorweb.toml").write_text(settings, "latin-1")
     with pytest.raises(HostError, match=cause):
         asset_files(tmp_path)
 
@@ -125,6 +128,18 @@ def test_a_download_that_is_not_the_pinned_one_is_not_cached(tmp_path, monkeypat
     with pytest.raises(HostError, match="not the pinned file"):
         npm_package(str(tmp_path / "package"), "sha512-other")
     assert not any((tmp_path / "tensorweb").iterdir())
+
+
+def test_a_warm_cache_keeps_to_the_pin_and_survives_litter(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    package = npm_package(*site.ISOLATING_PACKAGE)
+    with pytest.raises(HostError, match="not the pinned file"):
+        npm_package(site.ISOLATING_PACKAGE[0], "sha512-other")
+    package.with_name(".DS_Store").touch()
+    assert npm_package(*site.ISOLATING_PACKAGE) == package
+    shutil.rmtree(package)
+    with pytest.raises(HostError, match="cache is damaged: delete"):
+        npm_package(*site.ISOLATING_PACKAGE)
 
 
 def test_two_runs_may_fill_the_cache_at_once(tmp_path, monkeypatch):
