@@ -183,7 +183,7 @@ class _RequestReader(pickle.Unpickler):
 class _ReplyWriter(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # The host has no wasm or webgl device to put a tensor on.
-        if type(value).__module__.startswith("tensorweb") and hasattr(value, "numpy"):
+        if type(value).__module__.startswith("tensorweb") and hasattr(type(value), "detach"):
             return value.detach().cpu().numpy().__reduce__()
         return NotImplemented
 

@@ -71,7 +71,7 @@ class Session(ABC):
 
     def serve(self, content: str | os.PathLike[str] | bytes, name: str | None = None) -> str:
         """Serves a file, a folder or bytes from the page's origin, and returns the URL."""
-        target = content if isinstance(content, bytes) else Path(content).absolute()
+        target = content if isinstance(content, bytes) else _existing(content)
         default = target.name if isinstance(target, Path) else "data"
         route = name or f"served/{hash(target)}/{default}"
         self._server.routes[route] = target
@@ -82,9 +82,7 @@ class Session(ABC):
 
         Hidden folders, environments, `node_modules` and `__pycache__` are left out.
         """
-        source = Path(os.path.abspath(path))
-        if not source.exists():
-            raise HostError(f"cannot mount {path}: there is no such file or folder")
+        source = _existing(path)
         target = Path(at or source)
         urls = {target.as_posix(): self.serve(source)} if source.is_file() else {}
         folders = [target.parent.as_posix()]
@@ -115,6 +113,12 @@ class Session(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not os.path.exists(path):
+        raise HostError(f"cannot give the page {path}: there is no such file or folder")
+    return Path(os.path.abspath(path))
 
 
 def _rebuild_error(lineage: list[tuple[str, str]], message: str) -> BaseException:

@@ -13,6 +13,7 @@ import linecache
 import pickle
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -74,8 +75,11 @@ def _names_read(definition: Definition) -> list[tuple[str, bool]]:
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-    return {name: cell.cell_contents for name, cell in cells}
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # the variable has no value yet
+            values[name] = cell.cell_contents
+    return values
 
 
 def _reduce_definition(defined: Any) -> tuple[Any, ...]:

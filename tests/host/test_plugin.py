@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+import tensorweb as tw
+from tensorweb.host import HostError
 from tensorweb.host.session import PageCrashed
 
 SCALE = 3
@@ -49,6 +51,17 @@ def test_arrays_travel_with_their_dtype(in_browser):
     platform, result = in_browser(lambda a: (__import__("sys").platform, scaled(a)), array)
     assert platform == "emscripten"
     np.testing.assert_array_equal(result, array * 3, strict=True)
+
+
+def test_tensors_come_back_as_arrays_and_what_describes_them_as_itself(in_browser):
+    def work(is_late):
+        x = tw.ones(2, requires_grad=True)
+        return late if is_late else (x.dtype, x.device, x.shape, x * 2, tw.fft.fft(x))
+
+    *described, real, spectrum = in_browser(work, False)
+    late = None
+    assert described == [tw.float32, tw.device("wasm"), (2,)]
+    assert (real.tolist(), spectrum.tolist()) == ([2, 2], [2, 0])
 
 
 def test_helpers_classes_closures_and_lambdas_travel(in_browser):
@@ -111,6 +124,9 @@ def test_files_are_mounted_and_served(in_browser, tmp_path):
 
         return (folder / "a b" / "c#.txt").read_text(), await (await pyfetch(url)).bytes()
 
+    for share in (in_browser.mount, in_browser.serve):
+        with pytest.raises(HostError, match="no such file"):
+            share(tmp_path / "missing")
     in_browser.mount(tmp_path)
     assert in_browser(work, tmp_path, in_browser.serve(b"served")) == ("mounted", b"served")
 
