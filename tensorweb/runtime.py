@@ -52,7 +52,7 @@ def get_default_dtype() -> DType:
 
 
 def set_default_dtype(dtype: DType) -> None:
-    if not dtype.is_floating_point:
+    if not (isinstance(dtype, DType) and dtype.is_floating_point):
         raise TypeError("only floating-point types are supported as the default type")
     defaults.dtype = dtype
     forget_calls()

@@ -8,7 +8,7 @@ from typing import Any
 from tensorweb.autograd.engine import Tensor, Tensors, grad
 from tensorweb.autograd.functional import Function, jacobian_blocks
 from tensorweb.autograd.mode import enable_grad
-from tensorweb.core.storage import Array
+from tensorweb.autograd.variable import Variable
 
 
 class GradcheckError(RuntimeError):
@@ -20,7 +20,7 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _tracked(values: Sequence[Any]) -> list[Tensor]:
-    return [x for x in values if isinstance(x, Array) and x.requires_grad]  # type: ignore[attr-defined]
+    return [x for x in values if isinstance(x, Variable) and x.requires_grad]
 
 
 def _differences(evaluate: Function, x: Tensor, count: int, eps: float) -> Tensor:

@@ -69,7 +69,11 @@ def _run(
 
 
 def _listed(tensors: Tensors) -> list[Tensor]:
-    return [tensors] if isinstance(tensors, Array) else list(tensors)
+    listed = [tensors] if isinstance(tensors, Array) else list(tensors)
+    for item in listed:
+        if item is not None and not isinstance(item, Array):
+            raise TypeError(f"autograd takes tensors, but got {type(item).__name__}")
+    return listed
 
 
 def _edges(inputs: list[Tensor]) -> list[Edge]:
@@ -202,9 +206,11 @@ def _arrive(node: Node, slot: int, grad: Tensor) -> Tensor:
 
 def _run_hooks(hooks: Hooks, grad: Tensor) -> Tensor:
     for hook in list(hooks.values()):
-        replacement = hook(grad)
+        replacement: Any = hook(grad)
         if replacement is not None:
-            if (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
+            if not isinstance(replacement, Array):
+                raise TypeError(f"a hook returned a {type(replacement).__name__}, not a tensor")
+            if (replacement._layout.shape, replacement._layout.dtype) != (grad.shape, grad.dtype):
                 raise RuntimeError("a hook has changed the size or the type of a gradient")
             grad = replacement
     return grad

@@ -25,7 +25,7 @@ class Variable(Array):
     _accumulate_hooks: Hooks | None = None
     _base: Any = None  # the tensor that this one is a view of
     _base_history: History | None = None  # the base's history when this view's was made
-    _unlinked_base: Any = None  # for a view made under no_grad, a weak reference to its base
+    _unlinked_base: Any = None  # a weak reference to the base, of a view made outside the graph
     _silent = False  # a write through this tensor leaves the version as it is
 
     def __new__(cls, data: Variable, requires_grad: bool = False) -> Any:

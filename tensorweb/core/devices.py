@@ -17,6 +17,8 @@ class Device:
     def __new__(cls, type: str | int | Device, index: int | None = None) -> Device:
         if isinstance(type, Device):
             return type
+        if not isinstance(type, (str, int)):
+            raise TypeError(f"A device is given by its name or number, not by {type!r}")
         name, _, number = (f"webgl:{type}" if isinstance(type, int) else type).partition(":")
         device = _DEVICES.get(_ALIASES.get(name, name))
         if device is None:

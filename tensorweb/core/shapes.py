@@ -30,6 +30,11 @@ class Size(tuple[int, ...]):
     def __radd__(self, other: Any) -> Size:
         return Size((*other, *self))
 
+    def __mul__(self, count: Any) -> Size:
+        return Size(tuple(self) * count)
+
+    __rmul__ = __mul__
+
     def numel(self) -> int:
         return prod(self)
 

@@ -41,8 +41,8 @@ def _check_writable(self: Tensor, *sources: Any) -> None:
         base = owner._unlinked_base and owner._unlinked_base()
         if base is not None and base._storage is self._storage and needs_grad(self, base, *sources):
             raise RuntimeError(
-                "A view was created in no_grad mode and is being modified inplace with grad mode "
-                "enabled. Make the view and write to it in the same mode."
+                "A view was created in no_grad mode or in a custom Function, and is being modified "
+                "inplace with grad mode enabled. Write to a clone() of it, or under no_grad."
             )
         if owner._requires_grad:
             which = "a leaf" if owner is self else "a view of a leaf"

@@ -97,6 +97,30 @@ def stale(change):
     return case
 
 
+def custom_by_name(torch, x, y):
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b, scale=2):
+            ctx.save_for_backward(a, b)
+            return a * b * scale
+
+        @staticmethod
+        def vjp(ctx, grad):
+            a, b = ctx.saved_tensors
+            return grad * b, grad * a, None
+
+    return Product.apply(x, b=y)
+
+
+def write_to_a_custom_view(torch, x):
+    class Same(torch.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, value: value)
+
+    doubled = x * 2
+    Same.apply(doubled).mul_(3)
+    return doubled
+
+
 def without_grad(torch, y):
     with torch.no_grad():
         y[0] = 1
@@ -185,6 +209,11 @@ CASES = [
     Case("graph in grad", graph_in_grad, X),
     Case("custom", custom, X, X, order=2),
     Case("custom in place", custom_in_place, X),
+    Case("custom with inputs by name", custom_by_name, X, X),
+    Case("write to a custom view", write_to_a_custom_view, X),
+    Case(
+        "a hook that gives a number", lambda torch, x: (x.register_hook(len), x.sum().backward()), X
+    ),
     Case("stale through a view", stale(lambda torch, y: y[:1].zero_()), X),
     Case("stale through detach", stale(lambda torch, y: y.detach().zero_()), X),
     Case("stale under no_grad", stale(without_grad), X),

@@ -7,10 +7,12 @@ import argparse
 import array
 import asyncio
 import collections
+import contextlib
 import contextvars
 import copy
 import dataclasses
 import functools
+import io
 import queue
 import sys
 import tempfile
@@ -106,6 +108,9 @@ def things_that_never_repeat(compile):
     yield len({clock(tw.ones(1))[1] for _ in range(300)}) > 1
     yield len({each.item() for each in calls(noise, tw.ones(()))})
     calls(send, tw.ones(1))
+    with contextlib.redirect_stdout(io.StringIO()) as shown:
+        calls(compile(tw.compiler.disable(lambda x: print("step"))), tw.ones(1))
+    yield shown.getvalue().count("step")
     yield waiting.qsize()
 
 
