@@ -8,7 +8,7 @@ import torch
 
 import tensorweb as tw
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch")
+pytestmark = pytest.mark.filterwarnings("ignore:(Detected call of|The epoch parameter)")
 
 
 class Counting:
@@ -60,7 +60,6 @@ SCHEDULES = {
 def start(library, make):
     groups = [{"params": [library.ones(1, requires_grad=True)], "lr": lr} for lr in (0.1, 0.3)]
     optimiser = library.optim.SGD(groups, momentum=0.9)
-    optimiser.step()
     return optimiser, make(library.optim.lr_scheduler, optimiser)
 
 
