@@ -15,7 +15,7 @@ def random_window(trial, batch):
     rank = trial.pick(1, 2, 2, 2, 2, 3)
     usual = trial.pick(None, None, (3, 1, 1), (3, 1, 1), (3, 2, 1), (1, 1, 1), (5, 1, 1), (2, 2, 1))
     lengths = {1: (1, 9, 50, 300), 2: (1, 3, 4, 7, 8, 13, 14, 15, 29), 3: (1, 2, 5, 8)}[rank]
-    axes = []
+    axes = [(1, 1, 0, 1, 1, 1)] * (rank == 1)  # operations show one axis as the second of two
     for _ in range(rank):
         size, stride, dilation = usual or (
             trial.pick(1, 2, 3, 4, *[7, 8] * (rank < 3)),
