@@ -166,17 +166,18 @@ class Code:
         grain = min(units, ceil(_CHUNK_NANOSECONDS / cost))
         shared = parallel and grain < units and units * cost >= _LEAST_SHARED_NANOSECONDS
         microseconds = min(ceil(units * cost / 1000), 2**31 - 1)
-        block = bytearray(words(*self._identity, units, grain, shared * microseconds))
-        block += bytes(self.block_bytes - len(block))
+        block = [*self._identity, units, grain, shared * microseconds]
+        block += [0] * (self.block_bytes // 4 - len(block))
         for name, offset in self._arguments.items():
             value = arguments[name]
-            if isinstance(value, (int, float)):
-                field = F32.encode(value) if isinstance(value, float) else words(value)
+            if isinstance(value, int):
+                block[offset // 4] = value
+            elif isinstance(value, float):
+                block[offset // 4] = int.from_bytes(F32.encode(value), "little")
             else:
-                field = words(len(block))
-                block += words(*value)
-            block[offset : offset + 4] = field
-        binding = Binding(self, bytes(block))
+                block[offset // 4] = 4 * len(block)
+                block += value
+        binding = Binding(self, words(*block))
         sizes = tuple([layout.dtype.itemsize for layout in layouts])
         make = _launcher(sizes, tuple(self.arrays), tuple(self.scalars))
         launch = make(self.entry, binding.storage.address, machine().failure)
