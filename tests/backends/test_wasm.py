@@ -166,6 +166,20 @@ def test_the_first_winner_is_found_at_every_place(in_browser):
         np.testing.assert_array_equal(found, np.arange(88))
 
 
+def test_any_and_all_see_one_odd_value_at_every_place(in_browser):
+    odd = np.eye(1101, 1100, dtype=bool)  # the last row has none
+
+    def work():
+        rows = tw.tensor(odd)
+        pieces = rows.view(-1, 11, 100)[:, :, :99]
+        return rows.any(1), ~(~rows).all(1), rows.float().any(1), pieces.any((1, 2))
+
+    *whole, pieces = in_browser(work)
+    for found in whole:
+        np.testing.assert_array_equal(found, odd.any(1))
+    np.testing.assert_array_equal(pieces, odd.reshape(-1, 11, 100)[:, :, :99].any((1, 2)))
+
+
 def test_float16_converts_exactly(in_browser):
     halves = np.arange(1 << 16, dtype="uint16").view("float16")
     finite = halves[:0x7C00].astype("float32")

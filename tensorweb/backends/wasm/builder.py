@@ -187,10 +187,6 @@ class Builder:
         instruction = _memory_access("v128", f"store{bits}_lane", offset) + bytes([lane])
         self.code += address.code + vector.code + instruction
 
-    def copy(self, target: Value, source: Value, size: Operand) -> None:
-        """Copy bytes. It leaves the module, so it pays from a few hundred bytes on."""
-        self.emit("memory.copy", target, source, self.value(I32, size), immediate=b"\0\0")
-
     def fill(self, target: Value, byte: Operand, size: Operand) -> None:
         operands = self.value(I32, byte), self.value(I32, size)
         self.emit("memory.fill", target, *operands, immediate=b"\0")

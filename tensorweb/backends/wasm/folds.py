@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tensorweb.backends.kernels import identity_of
 from tensorweb.backends.wasm import loops
 from tensorweb.backends.wasm.casts import cast_lanes, mask_for, narrowed
 from tensorweb.backends.wasm.formulas import extreme, less
-from tensorweb.backends.wasm.lanes import Lanes, assign, constant_lanes
+from tensorweb.backends.wasm.lanes import Lanes, any_lane, assign, constant_lanes
 from tensorweb.backends.wasm.launch import KernelBuilder
 from tensorweb.backends.wasm.loops import Axis
 from tensorweb.backends.wasm.rows import (
@@ -20,7 +21,7 @@ from tensorweb.backends.wasm.rows import (
     groups_along,
     where_present,
 )
-from tensorweb.backends.wasm.values import Value
+from tensorweb.backends.wasm.values import Operand, Value, Variable
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 
@@ -31,6 +32,7 @@ Reader = Callable[[Sequence[Four]], Sequence[State]]
 
 # So many elements of a row are summed in their own dtype before they join a float64 total.
 _BLOCK = 1024
+_FIRST_LOOK = 32  # elements, after which a fold of bools often has its answer
 
 
 class Fold:
@@ -69,6 +71,11 @@ class Fold:
         """Make each lane the result of all four."""
         for swapped in (_swap_pairs, _swap_neighbours):
             self._join(tuple(map(swapped, self.state)), in_order=False)
+
+    def is_settled(self) -> Value:
+        """Whether a fold of bools has met the value that decides it."""
+        (mask,) = self.state[0]
+        return any_lane([mask if self._combine in ("sum", "max") else ~mask])
 
     def _join(self, state: State, in_order: bool) -> None:
         held, values = self.state[0], state[0]
@@ -125,29 +132,32 @@ def spanning(axes: Sequence[Axis]) -> dict[str, Any]:
 
 
 def span_rows(
-    k: KernelBuilder, starts: Sequence[Value], block: int
+    k: KernelBuilder, starts: Sequence[Value], block: Operand
 ) -> Iterator[tuple[Value, Sequence[Value], list[Value]]]:
-    """Loop over a span's rows in blocks. Gives the length, and each array's start and step."""
+    """Loop over a span's rows in blocks. Gives the length, and each array's start and step.
+
+    If the body sets a variable `block` to 0, the rest of the span is not read.
+    """
+
+    def goes_on(left: Value) -> Value:
+        return k.min(left, block) if isinstance(block, Variable) else left
+
     planes, rows, length = loops.steps_in(k, "span_extent", 3)
     steps = loops.steps_in(k, "span_steps", len(starts))
     for plane in k.range(0, planes):
         corners = loops.locate(k, "span", plane, starts)
         for places in loops.stepping(k, rows, corners, "span_row_steps"):
             left = k.variable(length)
-            with k.loop(lambda: left > 0):  # noqa: B023 (it is called within the turn)
-                done = length - left
-                yield (
-                    k.min(left, block),
-                    [at + done * step for at, step in zip(places, steps)],
-                    steps,
-                )
-                left -= block
+            with k.loop(partial(goes_on, left)):
+                done, taken = length - left, k.min(left, block)
+                yield taken, [at + done * step for at, step in zip(places, steps)], steps
+                left -= taken
 
 
 def span_cursors(
-    k: KernelBuilder, streams: Sequence[Stream], starts: Sequence[Value]
+    k: KernelBuilder, streams: Sequence[Stream], starts: Sequence[Value], block: Operand = _BLOCK
 ) -> Iterator[tuple[Value, list[Cursor]]]:
-    for length, places, steps in span_rows(k, starts, _BLOCK):
+    for length, places, steps in span_rows(k, starts, block):
         yield length, cursors_at(k, streams, places, steps)
 
 
@@ -155,13 +165,18 @@ def fold_span(
     k: KernelBuilder,
     combine: str,
     dtype: DType,
-    rows: Iterator[tuple[Value, list[Cursor]]],
+    streams: Sequence[Stream],
+    starts: Sequence[Value],
     reader: Callable[[list[Cursor]], Reader],
-    unroll: int = 4,
+    unroll: int,
 ) -> Fold:
-    """Combine rows into one result, in every lane. `reader(cursors)` gives what reads a row."""
+    """Combine a span into one result, in every lane. `reader(cursors)` gives what reads a row.
+
+    A fold of bools stops at the end of the block that settles it.
+    """
     total = Fold.total(k, combine, dtype)
-    for length, cursors in rows:
+    block = k.variable(_FIRST_LOOK) if total.dtypes == (dtypes.bool_,) else _BLOCK
+    for length, cursors in span_cursors(k, streams, starts, block):
         read = reader(cursors)
         # Several folds take turns, so that none waits for its own last result.
         folds = [Fold(k, combine, dtype) for _ in range(unroll)]
@@ -171,5 +186,7 @@ def fold_span(
         for fold in folds[1:]:
             folds[0].merge(fold)
         total.merge(folds[0])
+        if isinstance(block, Variable):
+            block.set(k.select(total.is_settled(), 0, _BLOCK))
     total.across_lanes()
     return total

@@ -83,9 +83,8 @@ class _Span:
 
             return read
 
-        rows = folds.span_cursors(k, self._streams[:1], self._starts)
-        unroll = best_unroll(formula)
-        total = folds.fold_span(k, combine, formula.dtype, rows, reader, unroll)
+        span, unroll = (self._streams[:1], self._starts), best_unroll(formula)
+        total = folds.fold_span(k, combine, formula.dtype, *span, reader, unroll)
         return self.keep(total.state[0], total.dtypes[0])
 
     def finish(self, formula: Expr, tail: Expr, saved: bool = False) -> None:

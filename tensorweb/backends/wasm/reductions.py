@@ -35,11 +35,11 @@ from tensorweb.backends.wasm.rows import (
     streams_of,
 )
 from tensorweb.backends.wasm.values import Value
-from tensorweb.core.dtypes import DType
+from tensorweb.core.dtypes import DType, bool_
 from tensorweb.core.layout import MAX_RANK, Layout, layout_of
 from tensorweb.core.shapes import dense_strides, divide_up, memory_order
 from tensorweb.core.storage import Array, view_of
-from tensorweb.formula.expression import operand
+from tensorweb.formula.expression import Expr, operand
 
 _STRIP = 1024  # outputs
 _TOTALS_BYTES = 8 * (_STRIP + 4)  # of their values, and again of their indices
@@ -47,6 +47,13 @@ _ROWS_AT_ONCE = 8  # across: few enough for the cache's ways, whatever their str
 _UNIT_NANOSECONDS = 4_000
 _WORTH_SPLITTING = 100_000  # nanoseconds in one unit
 _PARTS = 16
+
+
+def _folded_term(kernel: kernels.Reduce) -> Expr:
+    """The formula `before`, but an extreme of widened bools is found in bools, which stop early."""
+    term = kernel.before
+    is_widened_bool = term.op == "cast" and term.args[0].dtype is bool_
+    return term.args[0] if is_widened_bool and kernel.combine in ("min", "max") else term
 
 
 @generator
@@ -58,12 +65,12 @@ def _reduce(
     across: bool,
 ) -> None:
     """Sources are what `before` reads, then any index. Results are the output and the tail's."""
-    combine, dtype, read = kernel.combine, kernel.before.dtype, operands_read(kernel.before)
-    is_arg = combine.startswith("arg")
-    unroll = min(best_unroll(kernel.before), 2 if is_arg or dtype.itemsize == 8 else 4)
+    combine, term = kernel.combine, _folded_term(kernel)
+    dtype, read, is_arg = term.dtype, operands_read(term), combine.startswith("arg")
+    unroll = min(best_unroll(term), 2 if is_arg or dtype.itemsize == 8 else 4)
 
     def reader(cursors: list[Cursor]) -> Reader:
-        before, indices = RowFormulas(k, [kernel.before], zip(read, cursors)), cursors[len(read) :]
+        before, indices = RowFormulas(k, [term], zip(read, cursors)), cursors[len(read) :]
         return lambda group: [
             (*values, *[index.load(four) for index in indices])
             for four, values in zip(group, before.together(group))
@@ -76,8 +83,7 @@ def _reduce(
     def fold_along(width: Value, starts: Sequence[Value]) -> None:
         totals = totals_of(Fold.total(k, combine, dtype))
         for places in loops.stepping(k, width, starts, "column_steps"):
-            rows = folds.span_cursors(k, sources, places)
-            total = folds.fold_span(k, combine, dtype, rows, reader, unroll)
+            total = folds.fold_span(k, combine, dtype, sources, places, reader, unroll)
             for cursor, lanes in zip(totals, total.state):
                 cursor.store(Four(0, 1), lanes)
                 cursor.advance(1)
