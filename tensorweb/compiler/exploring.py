@@ -25,7 +25,6 @@ from tensorweb.compiler.reflection import (
     Results,
     Through,
     functions_of,
-    imports_in,
     names_in,
     names_in_class,
 )
@@ -37,6 +36,7 @@ from tensorweb.tensor import Tensor
 _MOST_SLOTS = 200_000
 
 _LIBRARIES = {"tensorweb", "numpy", "pyodide", "js", *sys.stdlib_module_names}
+_ANY_GLOBAL = {"globals", "eval", "exec"}  # code that uses one of these may read anything
 _UNREPEATABLE_MODULES = {"time", "datetime", "secrets", "uuid", "js"}
 _UNREPEATABLE_NAMES = {"default_rng", "urandom", "environ", "getenv"}
 # The libraries whose objects keep users' values in attributes.
@@ -166,18 +166,24 @@ class _Explorer:
                 self._waiting.append(key)
 
     def _visit_function(self, function: FunctionType) -> None:
-        for cell in function.__closure__ or ():
-            self._watch(Attributes(cell), "cell_contents")
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            if name == "__class__":  # for super(), which does not run `__init__`
+                self._visit_class(cell.cell_contents)
+            else:
+                self._watch(Attributes(cell), "cell_contents")
         if function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES:
             return
         self._waiting += [function.__defaults__, function.__kwdefaults__]
         self._unnamed += [(vars(function), name) for name in vars(function)]
-        names = names_in(function.__code__)
+        names, global_names, imports = names_in(function.__code__)
+        if not global_names.isdisjoint(_ANY_GLOBAL):
+            global_names = frozenset(name for name in function.__globals__ if name[:2] != "__")
+            names |= LOOKUPS_BY_TEXT
         self._names |= names
         self.users_names |= names
-        for name in sorted(names & function.__globals__.keys()):
+        for name in sorted(global_names & function.__globals__.keys()):
             self._watch(function.__globals__, name)
-        for name in imports_in(function.__code__):
+        for name in imports:
             self._watch(Results(), partial(sys.modules.get, name))
         for name in names & _UNREPEATABLE_NAMES:
             self.state.obstacle = f"it uses {name}, whose next value cannot be foreseen"

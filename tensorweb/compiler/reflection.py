@@ -4,32 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from opcode import opmap
+from opcode import opname
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-LOOKUPS_BY_TEXT = {"getattr", "setattr", "vars", "__dict__", "globals", "eval", "attrgetter"}
-LOOKUPS_BY_TEXT |= {"asdict", "astuple"}
+# Code that uses one of these may read any attribute.
+LOOKUPS_BY_TEXT = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
 _ABSENT = object()
 
 
+class Names(NamedTuple):
+    """What some code, or a function inside it, mentions."""
+
+    every: frozenset[str]  # attributes too
+    globals: frozenset[str]
+    imports: frozenset[str]
+
+
 @lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that code, or a function inside it, may read."""
+def names_in(code: CodeType) -> Names:
+    global_names, imports, high = set(), set(), 0
+    for number, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        operation, argument = opname[number], high + low
+        if operation == "IMPORT_NAME":
+            imports.add(code.co_names[argument])
+        elif operation.endswith(("_GLOBAL", "_GLOBALS", "_NAME")):
+            global_names.add(code.co_names[argument >> (operation == "LOAD_GLOBAL")])
+        high = argument << 8 if operation == "EXTENDED_ARG" else 0
     inner = [names_in(item) for item in code.co_consts if isinstance(item, CodeType)]
-    return frozenset(code.co_names).union(*inner)
-
-
-@lru_cache(maxsize=4096)
-def imports_in(code: CodeType) -> frozenset[str]:
-    """The modules that code, or a function inside it, imports when it runs."""
-    inner = [imports_in(item) for item in code.co_consts if isinstance(item, CodeType)]
-    names, high = set(), 0
-    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
-        if operation == opmap["IMPORT_NAME"]:
-            names.add(code.co_names[high + low])
-        high = (high + low) << 8 if operation == opmap["EXTENDED_ARG"] else 0
-    return frozenset(names).union(*inner)
+    columns = zip((code.co_names, global_names, imports), *inner, strict=True)
+    return Names(*[frozenset().union(*column) for column in columns])
 
 
 def functions_of(member: Any) -> list[Any]:
@@ -42,7 +46,7 @@ def functions_of(member: Any) -> list[Any]:
 def names_in_class(kind: type) -> frozenset[str]:
     members = [each for member in vars(kind).values() for each in functions_of(member)]
     codes = [each.__code__ for each in members if isinstance(each, FunctionType)]
-    return frozenset().union(*map(names_in, codes)) - LOOKUPS_BY_TEXT
+    return frozenset().union(*[names_in(code).every for code in codes]) - LOOKUPS_BY_TEXT
 
 
 class Attributes:

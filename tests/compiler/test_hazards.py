@@ -2,6 +2,7 @@
 
 import gc
 import random
+import time
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import tensorweb as tw
 
 scale = 2.0
+batches = iter(())  # it has the name of an attribute below, and could not be guarded
 
 
 def is_replayed(function):
@@ -132,6 +134,22 @@ def numbers_that_change():
     check(f, x)
     table[1] = 8
     check(f, x)
+
+
+def globals_that_count_and_do_not():
+    class Layer(tw.nn.Identity):
+        def __init__(self):
+            super().__init__()
+            self.made_at, self.batches = time.time(), 2
+
+        def forward(self, x):
+            return super().forward(x) * self.batches
+
+    check(tw.compile(lambda x, layer: layer(x), fullgraph=True), tw.ones(2), Layer())
+    space = {"gain": 2}
+    f = tw.compile(eval("lambda x: x * globals()['gain']", space))
+    for space["gain"] in (2, 3):
+        check(f, tw.ones(2))
 
 
 def results_are_never_overwritten():
@@ -292,6 +310,7 @@ HAZARDS = [
     slices_of_a_data_set,
     modes_and_parameters,
     numbers_that_change,
+    globals_that_count_and_do_not,
     results_are_never_overwritten,
     state_kept_on_an_object,
     random_numbers,

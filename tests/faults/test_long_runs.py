@@ -1,11 +1,13 @@
 """With the garbage collector off, memory levels off, and work grows in step with the program."""
 
 import gc
+import random
 import sys
 
 import pytest
 
 import tensorweb as tw
+from tensorweb.backends import dispatch
 
 
 def levels_off(action, count):
@@ -33,6 +35,37 @@ def levels_off(action, count):
     slack = {"objects": 10}
     grown = {name: last - seen[1][name] for name, last in seen[2].items()}
     return {name: growth for name, growth in grown.items() if growth > slack.get(name, 0)}
+
+
+@pytest.mark.full
+def test_operations_of_changing_shapes(in_browser, device):
+    """Over 200,000 operations, which fills each cache in the first half."""
+
+    def levels():
+        chance, functional, seen = random.Random(0), tw.nn.functional, []
+        gc.collect()
+        gc.disable()
+        try:
+            for _ in range(3):
+                for _ in range(6000):
+                    x = tw.randn([chance.randint(2, 24) for _ in range(3)], requires_grad=True)
+                    y = functional.layer_norm(x.tanh() @ x.mT, x.shape[1:2]).softmax(1)
+                    y = tw.cat([y, y[tw.arange(2)]]).cumsum(2)
+                    (functional.avg_pool1d(y, 2).amax(0).sum() + x[1:].sum()).backward()
+                x.grad.tolist()
+                del x, y
+                facts = tw.info()[device]
+                names = {"memory_bytes", "kernels", "shaders", "textures"} & facts.keys()
+                seen.append({name: facts[name] for name in names})
+                seen[-1] |= {"heap": sys.getallocatedblocks(), "tensors": tw.memory_allocated()}
+        finally:
+            gc.enable()
+        return seen
+
+    _, second, third = in_browser(on_device, device, levels)
+    assert {
+        name: (second[name], last) for name, last in third.items() if last > 1.05 * second[name]
+    } == {}
 
 
 def small_network():
@@ -149,3 +182,47 @@ def test_compiling_is_linear(program, full):
     size = 200 if full else 6
     cost_of_compiling(program, size)  # fills the caches
     assert cost_of_compiling(program, 10 * size) < 12.5 * cost_of_compiling(program, size)
+
+
+def cost_of_a_step(batch, layers, is_compiled):
+    """The elements that a training step's kernels touch, and the peak of its tensors' bytes."""
+    nn, base = tw.nn, tw.memory_allocated()
+
+    class Meter(dispatch.Watcher):
+        elements = peak = 0
+
+        def launch(self, plan, operands):
+            self.elements += sum(each.reach[1] for each in plan.outputs + plan.inputs)
+            self.peak = max(self.peak, tw.memory_allocated() - base)
+            super().launch(plan, operands)
+
+    images = nn.Sequential(nn.Conv2d(4, 8, 3), nn.BatchNorm2d(8), nn.MaxPool2d(2), nn.Flatten(2))
+    blocks = [nn.TransformerEncoderLayer(16, 2, 16, batch_first=True) for _ in range(layers)]
+    words, model = nn.Embedding(50, 16), nn.Sequential(*blocks, nn.Flatten(), nn.Linear(128, 5))
+    optimiser = tw.optim.Adam(nn.ModuleList([images, words, model]).parameters())
+
+    def step(pictures, tokens, labels):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(model(images(pictures) + words(tokens)), labels).backward()
+        optimiser.step()
+
+    data = tw.randn(batch, 4, 10, 10), tw.randint(50, (batch, 8)), tw.randint(5, (batch,))
+    form, meter = tw.compile(step, fullgraph=True) if is_compiled else step, Meter()
+    for _ in range(2):
+        form(*data)
+    dispatch.watched_by(meter, form, *data)
+    return meter.elements, meter.peak
+
+
+@pytest.mark.parametrize("is_compiled", [False, True], ids=["eager", "compiled"])
+def test_work_and_memory_are_linear_in_batch_and_model(in_browser, device, is_compiled, full):
+    if device == "webgl" and not full:
+        pytest.skip("a long sweep: pass --full")
+    batch = 64 if full else 4
+    usual, *larger = [
+        in_browser(on_device, device, cost_of_a_step, size, layers, is_compiled)
+        for size, layers in [(batch, 1), (10 * batch, 1), (batch, 10)]
+    ]
+    for costs in larger:
+        for before, after in zip(usual, costs):
+            assert 0 < before < after < 12.5 * before  # a larger size may take another kernel
