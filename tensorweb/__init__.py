@@ -29,7 +29,7 @@ from tensorweb.ops.conversion import (
     contiguous_format,
     preserve_format,
 )
-from tensorweb.ops.queries import UntypedStorage, finfo, iinfo
+from tensorweb.ops.queries import finfo, iinfo
 from tensorweb.ops.registry import FUNCTIONS as _FUNCTIONS
 from tensorweb.runtime import (
     available_devices,
@@ -39,6 +39,7 @@ from tensorweb.runtime import (
     memory_allocated,
     set_default_device,
     set_default_dtype,
+    set_default_tensor_type,
 )
 from tensorweb.tensor import Arrangement as layout
 from tensorweb.tensor import Tensor, sparse_coo, strided
@@ -70,6 +71,7 @@ _LAZY: dict[str, str] = {
     "from_image": "media:from_image",
     "Generator": "ops.generator:Generator",
     "default_generator": "ops.generator:default_generator",
+    "UntypedStorage": "ops.memory:UntypedStorage",
     "models": "models",
     "nn": "nn",
     "optim": "optim",

@@ -50,8 +50,8 @@ def _transform(pairs: Tensor, axes: Shape, sign: int, scale: float) -> Tensor:
 def _lengths(input: Tensor, s: Dims, dim: Dims, is_half: bool) -> dict[int, int]:
     """The signal's length along each axis to transform. The input may hold half of the last."""
     if dim is None:
-        dim = range(-(input.ndim if s is None else len(integers([s]))), 0)
-    axes = [input._axis(axis) for axis in ([dim] if isinstance(dim, int) else dim)]
+        dim = tuple(range(-(input.ndim if s is None else len(integers([s]))), 0))
+    axes = [input._axis(axis) for axis in integers([dim])]
     wanted = (-1,) * len(axes) if s is None else integers([s])
     if not axes or not input.ndim or len(wanted) != len(axes) or len(set(axes)) != len(axes):
         raise RuntimeError(
@@ -191,8 +191,11 @@ def istft(
     normalized: bool = False,
     onesided: bool | None = None,
     length: int | None = None,
+    return_complex: bool = False,
 ) -> Tensor:
     """The real signals whose `stft` is nearest to the input."""
+    if return_complex:
+        raise NotImplementedError("istft gives only real signals")
     half = n_fft // 2 + 1
     if not input.dtype.is_complex or input.shape[-2] != (n_fft if onesided is False else half):
         raise RuntimeError(f"istft expects the complex result of an stft with n_fft = {n_fft}")

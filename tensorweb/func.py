@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from tensorweb.autograd import functional
@@ -15,6 +14,7 @@ from tensorweb.autograd.engine import reaches_beyond
 from tensorweb.autograd.mode import enable_grad, is_grad_enabled
 from tensorweb.autograd.tape import needs_grad
 from tensorweb.core.names import nothing_more
+from tensorweb.ops.generator import Generator, default_generator
 from tensorweb.ops.joining import stack
 from tensorweb.tensor import Tensor
 
@@ -129,21 +129,42 @@ def jvp(func: Function, primals: Tree, tangents: Tree, *, has_aux: bool = False)
     return trace.with_aux(trace.finished(trace.result), _shaped_like(trace.result, pushed))
 
 
-def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:
+def _by_columns(output: Tensor, inputs: list[Tensor], keeps_graph: bool) -> list[Tensor]:
+    """A pull is linear in its vector, and its own Jacobian is the transposed one."""
+    if sum(x.numel() for x in inputs) >= output.numel():
+        return functional.jacobian_blocks(output, inputs, keeps_graph)
+    probe = output.new_zeros(output.shape, requires_grad=True)
+    blocks = []
+    for pulled in functional.pull([output], inputs, [probe], True):
+        (block,) = functional.jacobian_blocks(pulled, [probe], keeps_graph)
+        order = *range(pulled.ndim, block.ndim), *range(pulled.ndim)
+        blocks.append(block.permute(order).contiguous())
+    return blocks
+
+
+def _jacobian(find: Function, func: Function, argnums: Argnums, has_aux: bool) -> Function:
     def transformed(*args: Any) -> Any:
         trace = _Trace(func, args, argnums, has_aux)
 
         @enable_grad()
         def blocks(output: Tensor) -> Tree:
-            found = functional.jacobian_blocks(output, trace.inputs, trace.keeps_graph)
-            return _shaped_like(trace.chosen, found)
+            return _shaped_like(trace.chosen, find(output, trace.inputs, trace.keeps_graph))
 
         return trace.with_aux(_map(blocks, trace.result))
 
     return transformed
 
 
-jacfwd = jacrev
+def jacrev(
+    func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None
+) -> Function:
+    """The Jacobian, in one pass for each element of the result, which any `chunk_size` allows."""
+    return _jacobian(functional.jacobian_blocks, func, argnums, has_aux)
+
+
+def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian, in one pass for each element of the arguments if those are fewer."""
+    return _jacobian(_by_columns, func, argnums, has_aux)
 
 
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
@@ -151,11 +172,16 @@ def hessian(func: Function, argnums: Argnums = 0) -> Function:
 
 
 def vmap(
-    func: Function, in_dims: Tree = 0, out_dims: Tree = 0, randomness: str = "error"
+    func: Function,
+    in_dims: Tree = 0,
+    out_dims: Tree = 0,
+    randomness: str = "error",
+    *,
+    chunk_size: int | None = None,
 ) -> Function:
-    """A function of batches, from one of single items. Each item draws its own random numbers."""
-    if randomness not in ("error", "different"):
-        raise NotImplementedError(f"vmap cannot give each item the {randomness} random numbers")
+    """A function of batches, from one of single items. One at a time suits any `chunk_size`."""
+    if randomness not in ("error", "different", "same"):
+        raise RuntimeError(f"randomness must be 'error', 'different' or 'same', not {randomness!r}")
 
     def transformed(*args: Any, **options: Any) -> Any:
         sizes = _map(lambda x, dim: None if dim is None else x.size(dim), args, in_dims)
@@ -163,7 +189,11 @@ def vmap(
         if len(counts) != 1 or 0 in counts:
             raise ValueError(f"vmap needs mapped dimensions of one size above 0, not {counts}")
 
+        start = Generator().follow(default_generator) if randomness == "same" else None
+
         def item(at: int) -> Tree:
+            if start is not None:
+                default_generator.follow(start)
             return _map(lambda x, dim: x if dim is None else x.select(dim, at), args, in_dims)
 
         first, *rest = (func(*item(at), **options) for at in range(counts.pop()))
@@ -177,18 +207,34 @@ def vmap(
     return transformed
 
 
+def stack_module_state(models: Sequence[Any]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The parameters and the buffers of like modules, stacked for `vmap` of `functional_call`."""
+
+    def stacked(first: Tensor, *rest: Tensor) -> Tensor:
+        return stack([first, *rest]).detach().requires_grad_(first.requires_grad)
+
+    states = [(dict(model.named_parameters()), dict(model.named_buffers())) for model in models]
+    return _map(stacked, *states)
+
+
 def functional_call(
-    module: Any, parameter_and_buffer_dicts: Any, args: Any = (), kwargs: Any = None
+    module: Any,
+    parameter_and_buffer_dicts: Any,
+    args: Any = (),
+    kwargs: Any = None,
+    *,
+    strict: bool = False,
 ) -> Any:
     """Call a module with other tensors in the place of the named parameters and buffers."""
     given = parameter_and_buffer_dicts
     named = given if isinstance(given, dict) else {k: v for part in given for k, v in part.items()}
-    own = chain(
-        module.named_parameters(remove_duplicate=False),
-        module.named_buffers(remove_duplicate=False),
-    )
+    own = dict(module.named_parameters(remove_duplicate=False))
+    own.update(module.named_buffers(remove_duplicate=False))
     # By identity, so that tied weights stay tied.
-    stand_ins = {id(tensor): named[name] for name, tensor in own if name in named}
+    stand_ins = {id(tensor): named[name] for name, tensor in own.items() if name in named}
+    missing = [name for name, tensor in own.items() if id(tensor) not in stand_ins]
+    if strict and (missing or named.keys() - own):
+        raise RuntimeError(f"Missing key(s): {missing}. Unexpected key(s): {[*named.keys() - own]}")
     tables = [table for part in module.modules() for table in (part._parameters, part._buffers)]
     places = [
         (table, name, x) for table in tables for name, x in table.items() if id(x) in stand_ins

@@ -28,8 +28,10 @@ __all__ = [
 
 
 @contextmanager
-def fork_rng(devices: Any = None, enabled: bool = True) -> Iterator[None]:
-    """Undo the block's effect on the default generator, which serves all `devices`."""
+def fork_rng(
+    devices: Any = None, enabled: bool = True, device_type: str = "cuda"
+) -> Iterator[None]:
+    """Undo the block's effect on the default generator, which serves every device."""
     before = Generator().follow(default_generator)
     try:
         yield

@@ -10,6 +10,7 @@ from tensorweb.core.defaults import defaults
 from tensorweb.core.devices import CPU, WASM, WEBGL, Device, DeviceLike
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import DeviceError
+from tensorweb.ops.classes import TensorType, typed_class
 from tensorweb.ops.creation import device_or_default
 from tensorweb.ops.pointwise import forget_calls
 
@@ -56,3 +57,11 @@ def set_default_dtype(dtype: DType) -> None:
         raise TypeError("only floating-point types are supported as the default type")
     defaults.dtype = dtype
     forget_calls()
+
+
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """Take the default dtype, and whether the default device is `webgl`, from a typed class."""
+    kind = typed_class(t) if isinstance(t, str) else t
+    set_default_dtype(kind.dtype)
+    if kind.is_cuda != (defaults.device is WEBGL):
+        set_default_device(WEBGL if kind.is_cuda else None)

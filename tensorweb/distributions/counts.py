@@ -56,7 +56,7 @@ class Bernoulli(_Trials):
     variance = property(lambda self: self.probs * (1 - self.probs))
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.probs.expand(self._extended_shape(sample_shape)).bernoulli()
+        return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
 
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._validate_sample(value)

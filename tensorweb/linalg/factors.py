@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorweb.autograd.tape import record, record_joint
+from tensorweb.autograd.tape import needs_grad, record, record_joint
 from tensorweb.linalg.host import LinAlgError, check_matrix, identity_like, on_host
 from tensorweb.linalg.systems import solve_triangular
 from tensorweb.ops.complex_tensor import ComplexTensor
@@ -168,4 +168,4 @@ def svd(A: Tensor, full_matrices: bool = True) -> Any:
 
 
 def svdvals(A: Tensor) -> Tensor:
-    return svd(A, full_matrices=False).S
+    return svd(A, full_matrices=False).S if needs_grad(A) else on_host("svd", np.linalg.svdvals, A)

@@ -18,6 +18,8 @@ class LinAlgError(RuntimeError):
 
 
 def check_matrix(name: str, A: Tensor, square: bool = False) -> None:
+    if not isinstance(A, Tensor):
+        raise TypeError(f"linalg.{name}: A must be a Tensor, not {type(A).__name__}")
     if A.ndim < 2 or (square and A.shape[-1] != A.shape[-2]):
         kind = "square matrices" if square else "matrices"
         raise RuntimeError(f"linalg.{name}: A must be batches of {kind}, not {list(A.shape)}")

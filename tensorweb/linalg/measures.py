@@ -61,11 +61,10 @@ def norm(
     dtype: DType | None = None,
 ) -> Tensor:
     """A vector norm along one dim, a matrix norm along two, and by default the Euclidean length."""
-    input = input.abs() if input.dtype.is_complex and ord in (None, "fro") else input
     axes = tuple(range(input.ndim)) if dim is None else integers([dim])
     if ord is None and (dim is None or len(axes) <= 2):
         return vector_norm(input, 2, dim, keepdim, dtype=dtype)
-    if len(axes) == 1 and isinstance(ord, (int, float)):
+    if len(axes) == 1 and ord is not None and not isinstance(ord, str):
         return vector_norm(input, ord, axes, keepdim, dtype=dtype)
     return matrix_norm(input, ord or 0, axes, keepdim, dtype=dtype)
 

@@ -22,16 +22,39 @@ def inv(A: Tensor) -> Tensor:
     )
 
 
-def solve_columns(A: Tensor, B: Tensor) -> Tensor:
-    """X in `A @ X = B`, where B is never taken for a batch of vectors."""
+def _substitute(T: np.ndarray, X: np.ndarray, upper: bool) -> None:
+    """Overwrite right-hand sides with their solutions, half of the unknowns at a time."""
+    if T.shape[-1] < 2:
+        X /= T.diagonal(0, -2, -1)[..., None]
+        return
+    half = T.shape[-1] // 2
+    first, second = (slice(half), slice(half, None))[:: -1 if upper else 1]
+    _substitute(T[..., first, first], X[..., first, :], upper)
+    X[..., second, :] -= T[..., second, first] @ X[..., first, :]
+    _substitute(T[..., second, second], X[..., second, :], upper)
+
+
+def solve_columns(A: Tensor, B: Tensor, upper: bool | None = None) -> Tensor:
+    """X in `A @ X = B`, where B is no vector. A is triangular unless `upper` is None."""
     if B.ndim < 2 or A.shape[-1] != B.shape[-2]:
         raise RuntimeError(f"linalg.solve: Incompatible shapes {list(A.shape)} and {list(B.shape)}")
-    broadcast_shapes(A.shape[:-2], B.shape[:-2])  # refuses batches that do not fit
-    X = on_host("solve", np.linalg.solve, A, B)
-    for_matrix = A, lambda grad, A, X: -solve_columns(A.mT, grad) @ X.mT, A, X
-    return record(
-        "LinalgSolveExBackward0", X, for_matrix, (B, lambda grad, A: solve_columns(A.mT, grad), A)
-    )
+    if A.ndim == 2 < B.ndim:  # one factorisation and one gradient serve the whole batch
+        columns = B.movedim(-2, 0)
+        flat = solve_columns(A, columns.flatten(1), upper)
+        return flat.view(columns.shape).movedim(0, -2).contiguous()
+    shape = broadcast_shapes(A.shape[:-2], B.shape[:-2]) + B.shape[-2:]
+
+    def substituted(T: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        X = np.broadcast_to(sides, shape).copy()
+        _substitute(T, X, bool(upper))
+        return X
+
+    def for_sides(grad: Tensor, A: Tensor) -> Tensor:
+        return solve_columns(A.mT, grad, None if upper is None else not upper)
+
+    X = on_host("solve", np.linalg.solve if upper is None else substituted, A, B)
+    for_matrix = A, lambda grad, A, X: -for_sides(grad, A) @ X.mT, A, X
+    return record("LinalgSolveExBackward0", X, for_matrix, (B, for_sides, A))
 
 
 def is_vector(A: Tensor, B: Tensor) -> bool:
@@ -53,7 +76,9 @@ def solve_triangular(
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     if unitriangular:
         triangle = triangle + identity_like(A)
-    return solve_columns(triangle, B) if left else solve_columns(triangle.mT, B.mT).mT
+    if left:
+        return solve_columns(triangle, B, upper)
+    return solve_columns(triangle.mT, B.mT, not upper).mT
 
 
 def _det_gradient(grad: Tensor, A: Tensor, value: Tensor) -> Tensor:

@@ -39,7 +39,9 @@ DEFERRED = {
     "ops.generator": "tw.get_rng_state tw.initial_seed tw.manual_seed tw.seed tw.set_rng_state",
     "ops.matrices": """diag diag_embed diagflat trace tril(_) triu(_) .fill_diagonal_ tw.block_diag
         tw.eye tw.tril_indices tw.triu_indices tw.vander""",
-    "ops.norms": "dist norm renorm(_) tw.cdist",
+    "ops.memory": """.data_ptr .is_pinned .is_set_to .pin_memory .share_memory_ .storage
+        .untyped_storage""",
+    "ops.norms": "dist norm renorm(_) tw.cdist tw.pdist",
     "ops.padding": "tw.constant_pad_nd",
     "ops.printing": ".__repr__",
     "ops.products": """addbmm(_) addmm(_) addmv(_) addr(_) baddbmm(_) bmm cross dot ger inner kron
@@ -48,7 +50,7 @@ DEFERRED = {
         tw.normal tw.rand tw.rand_like tw.randint tw.randint_like tw.randn tw.randn_like
         tw.randperm""",
     "ops.ranges": """tw.arange tw.bartlett_window tw.blackman_window tw.hamming_window
-        tw.hann_window tw.linspace tw.logspace""",
+        tw.hann_window tw.kaiser_window tw.linspace tw.logspace tw.range""",
     "ops.reinterpreting": "._reinterpreted ._update_mirrors",
     "ops.restriding": """resize_as_ .as_strided_ .resize_ .set_ .squeeze_ .swapaxes_ .swapdims_ .t_
         .transpose_ .unsqueeze_""",
@@ -66,9 +68,9 @@ DEFERRED = {
         log(_) log10(_) log1p(_) log2(_) logaddexp logaddexp2 logit(_) mvlgamma(_) polygamma(_)
         rad2deg(_) rsqrt(_) sigmoid(_) sin(_) sinc(_) sinh(_) sqrt(_) tan(_) tanh(_) xlogy(_)""",
     "fft": "istft stft",
-    "linalg.methods": """cholesky_inverse cholesky_solve det inverse logdet matrix_exp matrix_power
-        pinverse slogdet svd tw.pca_lowrank tw.svd_lowrank""",
-    "sparse.coo": ".to_sparse",
+    "linalg.methods": """cholesky cholesky_inverse cholesky_solve det inverse logdet matrix_exp
+        matrix_power pinverse qr slogdet svd tw.pca_lowrank tw.svd_lowrank""",
+    "sparse.coo": ".to_sparse .to_sparse_coo",
 }
 
 for _module, _names in DEFERRED.items():

@@ -53,7 +53,17 @@ def _factor(alpha: Any, *operands: Operand) -> Any:
 
 
 @publish(in_place=True)
-def add(input: Operand, other: Operand, *, alpha: Number = 1, into: Tensor | None = None) -> Tensor:
+def add(
+    input: Operand,
+    other: Any,
+    last: Tensor | None = None,
+    *,
+    alpha: Number = 1,
+    into: Tensor | None = None,
+) -> Tensor:
+    """Like `addcmul` and `addcdiv`, it also takes the factor first, as many optimisers give it."""
+    if last is not None:
+        alpha, other = other, last
     if alpha == 1:
         return _add.compute(input, other, into=into)
     return _add_scaled(input, other, _factor(alpha, input, other), into=into)
@@ -78,12 +88,15 @@ _addcdiv = Pointwise("Addcdiv", lambda x, a, b, value: x + value * a / b, only_f
 @publish(in_place=True)
 def addcmul(
     input: Tensor,
-    tensor1: Tensor,
+    tensor1: Any,
     tensor2: Tensor,
+    last: Tensor | None = None,
     *,
     value: Number = 1,
     into: Tensor | None = None,
 ) -> Tensor:
+    if last is not None:
+        value, tensor1, tensor2 = tensor1, tensor2, last
     if isinstance(value, float) and not result_type(input, tensor1, tensor2).is_floating_point:
         value = int(value)
     return _addcmul(input, tensor1, tensor2, value, into=into)
@@ -92,12 +105,15 @@ def addcmul(
 @publish(in_place=True)
 def addcdiv(
     input: Tensor,
-    tensor1: Tensor,
+    tensor1: Any,
     tensor2: Tensor,
+    last: Tensor | None = None,
     *,
     value: Number = 1,
     into: Tensor | None = None,
 ) -> Tensor:
+    if last is not None:
+        value, tensor1, tensor2 = tensor1, tensor2, last
     return _addcdiv(input, tensor1, tensor2, value, into=into)
 
 

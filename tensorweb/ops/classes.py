@@ -16,7 +16,7 @@ from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array
 from tensorweb.ops.creation import device_or_default, tensor, zeros
 from tensorweb.ops.launch import from_host, seen_as
-from tensorweb.ops.registry import attach
+from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor
 
 _TYPE_NAMES = {
@@ -115,23 +115,32 @@ TYPED_CLASSES = _typed_classes("torch", False)
 CUDA_TYPED_CLASSES = _typed_classes("torch.cuda", True)
 
 
+def typed_class(path: str) -> TensorType:
+    """The class with a name such as "torch.cuda.FloatTensor"."""
+    module, _, name = path.rpartition(".")
+    classes = {"torch": TYPED_CLASSES, "torch.cuda": CUDA_TYPED_CLASSES}.get(module, {})
+    if name not in classes:
+        raise ValueError(f"invalid type: '{path}'")
+    return classes[name]
+
+
 def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The name of this tensor's type, or the tensor in a dtype, a typed class or one so named."""
     if dtype is None:
         name = _TYPE_NAMES.get(self.dtype, f"{self.dtype.name.title()}Tensor")
         return f"torch.{'cuda.' * self.is_cuda}{name}"
-    if isinstance(dtype, str):
-        module, _, name = dtype.rpartition(".")
-        classes = {"torch": TYPED_CLASSES, "torch.cuda": CUDA_TYPED_CLASSES}.get(module, {})
-        if name not in classes:
-            raise ValueError(f"invalid type: '{dtype}'")
-        dtype = classes[name]
+    dtype = typed_class(dtype) if isinstance(dtype, str) else dtype
     if isinstance(dtype, TensorType):
         return self.to(dtype.device_for(self), dtype.dtype)
     return self.to(dtype=defaults.dtype if dtype is Tensor else dtype)
 
 
 Tensor.type = _type  # type: ignore[attr-defined]
+
+
+@publish(method=False)
+def typename(obj: Any) -> str:
+    return obj.type() if isinstance(obj, Tensor) else type(obj).__qualname__
 
 
 @attach

@@ -29,7 +29,7 @@ def _comparison(names: str, test: Callable[[Expr, Expr], Expr]) -> None:
 
     binary(names, formula)
     name = names.split()[0]
-    setattr(Tensor, f"__{name}__", Pointwise(name.title(), formula).operator())
+    setattr(Tensor, f"__{name}__", Pointwise(name.title(), formula).operator(name))
 
 
 _comparison("eq", eq)

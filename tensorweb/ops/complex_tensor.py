@@ -7,7 +7,7 @@ which gives it PyTorch's gradients and every device.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product as each_choice
 from typing import Any
 
@@ -15,12 +15,12 @@ import numpy as np
 
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.core.shapes import Size
+from tensorweb.core.shapes import Size, integers
 from tensorweb.ops import printing
 from tensorweb.ops.axes import broadcast_tensors, listed_tensors
 from tensorweb.ops.composite import Composite
 from tensorweb.ops.conversion import parse_target
-from tensorweb.ops.creation import tensor
+from tensorweb.ops.creation import inherited, tensor
 from tensorweb.ops.joining import stack
 from tensorweb.ops.registry import FUNCTIONS
 from tensorweb.tensor import Tensor
@@ -79,9 +79,6 @@ class ComplexTensor(Composite):
 
     def __repr__(self) -> str:
         return printing.text_of(self, [self.real, self.imag])
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
 
     def __setitem__(self, key: Any, value: Any) -> None:  # type: ignore[override]
         # A copy, because the value may be a view that the first assignment would change.
@@ -171,7 +168,7 @@ def _present_parts(value: Any) -> Sequence[Any]:
 def _offer_linear(name: str) -> None:
     """An operation that does the same to each part. What is a view of the parts stays a view."""
 
-    def apply(input: ComplexTensor, *args: Any, **options: Any) -> Any:
+    def apply(input: Any, *args: Any, **options: Any) -> Any:
         def pair(real: Tensor, imag: Tensor) -> ComplexTensor:
             pairs = input._carrier
             if real._storage is not pairs._storage:
@@ -179,20 +176,41 @@ def _offer_linear(name: str) -> None:
             strides = (*real._layout.strides, pairs.stride(-1))
             return ComplexTensor(pairs.as_strided((*real.shape, 2), strides, real._offset))
 
-        operation = getattr(Tensor, name, None) or FUNCTIONS[name]
+        if options.get("dtype") is not None:
+            input = to(input, options.pop("dtype"))
+        operation = getattr(Tensor, name)
         real, imag = (operation(part, *args, **options) for part in _parts(input))
         return tuple(map(pair, real, imag)) if isinstance(real, tuple) else pair(real, imag)
 
-    offers(name, method=hasattr(Tensor, name))(apply)
+    offers(name)(apply)
 
 
 for _name in (
-    *("__getitem__", "view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand"),
+    *("__getitem__", "unfold", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand"),
     *("permute", "transpose", "t", "movedim", "narrow", "select", "diagonal", "split", "chunk"),
     *("unbind", "flip", "roll", "repeat", "gather", "index_select", "diag", "diag_embed", "tril"),
-    *("triu", "sum", "mean", "cumsum", "trace", "neg", "__neg__", "clone", "zeros_like"),
+    *("triu", "sum", "mean", "cumsum", "trace", "neg", "__neg__", "clone", "tile"),
 ):
     _offer_linear(_name)
+
+
+@offers()
+def view(input: ComplexTensor, *shape: Any, dtype: DType | None = None) -> Tensor:
+    if dtype or isinstance(shape[0], DType):
+        wanted = dtype or shape[0]
+        return input if wanted is input.dtype else input._carrier.flatten(-2).view(wanted)
+    return ComplexTensor(input._carrier.view(*integers(shape), 2))
+
+
+def _offer_like(name: str) -> None:
+    def like(input: ComplexTensor, **options: Any) -> Tensor:
+        return FUNCTIONS[name](input.shape, **inherited(input, options))
+
+    offers(f"{name}_like", method=False)(like)
+
+
+for _name in ("empty", "zeros", "ones", "rand", "randn"):
+    _offer_like(_name)
 
 
 def _offer_joining(name: str) -> None:
@@ -263,11 +281,6 @@ def absolute(input: ComplexTensor) -> Tensor:
 @offers()
 def angle(input: ComplexTensor) -> Tensor:
     return input.imag.atan2(input.real)
-
-
-@offers()
-def norm(input: ComplexTensor, *args: Any, **options: Any) -> Tensor:
-    return absolute(input).norm(*args, **options)
 
 
 @offers()

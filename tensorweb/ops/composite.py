@@ -7,7 +7,7 @@ all tests for these kinds off the usual path, and no operation can take one for 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 from tensorweb.core.devices import Device
@@ -85,8 +85,13 @@ class Composite(Tensor):
     def numel(self) -> int:
         return self.shape.numel()
 
+    nelement = numel
+
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
 
     is_cuda = property(lambda self: self._carrier.is_cuda)
     is_cpu = property(lambda self: self._carrier.is_cpu)

@@ -133,12 +133,6 @@ def to(
     return record("ToCopyBackward0", result, (self, unchanged)) if self._tracked else result
 
 
-@attach
-def pin_memory(self: Tensor) -> Tensor:
-    """This tensor: no device here reads pinned memory any faster."""
-    return self
-
-
 def _attach_shorthand(name: str, target: DType | Device) -> None:
     def convert(self: Tensor, *args: Any, **options: Any) -> Tensor:
         return self.to(target, *args, **options)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain, combinations_with_replacement
 from itertools import combinations as distinct_choices
-from itertools import combinations_with_replacement
 from math import isfinite, prod
 from typing import Any
 
@@ -203,8 +203,8 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     if not r:
         return input.new_empty(0)
     choose = combinations_with_replacement if with_replacement else distinct_choices
-    choices = np.array(list(choose(range(len(input)), r)), np.int64).reshape(-1, r)
-    return input.take(tensor(choices, device=input.device))
+    choices = np.fromiter(chain.from_iterable(choose(range(len(input)), r)), np.int64)
+    return input.take(tensor(choices.reshape(-1, r), device=input.device))
 
 
 @publish(method=False)

@@ -70,8 +70,8 @@ def create_like(
     return _finish(make(target), layout, requires_grad)
 
 
-def _inherit(tensor: Tensor, options: dict[str, Any]) -> dict[str, Any]:
-    """The options of a `new_...` method, where the tensor gives the defaults."""
+def inherited(tensor: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a new tensor, whose dtype and device are by default those of another."""
     given = {name: value for name, value in options.items() if value is not None}
     return {"dtype": tensor.dtype, "device": tensor.device} | given
 
@@ -88,7 +88,7 @@ def _publish_family(name: str, make: Callable[[Layout], Tensor]) -> Callable[...
         return create_like(make, input, **options)
 
     def method(self: Tensor, *sizes: Any, **options: Any) -> Tensor:
-        return plain(*sizes, **_inherit(self, options))
+        return plain(*sizes, **inherited(self, options))
 
     plain.__name__, like.__name__ = name, f"{name}_like"
     publish(method=False)(plain)
@@ -115,7 +115,7 @@ def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
 
 @publish(function=False)
 def new_full(self: Tensor, size: Any, fill_value: Number, **options: Any) -> Tensor:
-    return full(size, fill_value, **_inherit(self, options))
+    return full(size, fill_value, **inherited(self, options))
 
 
 def _dtypes_in(data: Any, found: set[DType]) -> Any:
@@ -133,9 +133,12 @@ def _dtypes_in(data: Any, found: set[DType]) -> Any:
         raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
     else:
         kinds = set(map(type, data))
-        if not kinds <= {bool, int, float}:
+        if kinds <= {bool, int, float}:
+            found.update(map(defaults.dtype_of, kinds))
+        elif all(issubclass(kind, np.number) for kind in kinds):
+            found.update(map(dtypes.from_numpy, kinds))
+        else:
             return [_dtypes_in(item, found) for item in data]
-        found.update(map(defaults.dtype_of, kinds))
     return data
 
 
@@ -161,7 +164,7 @@ def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
 
 @publish(function=False)
 def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
-    return tensor(data, **_inherit(self, options))
+    return tensor(data, **inherited(self, options))
 
 
 @publish(method=False)

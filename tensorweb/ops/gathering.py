@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import update_wrapper
+from operator import index as as_integer
 from typing import Any
 
 import numpy as np
@@ -300,9 +301,10 @@ def repeat_interleave(
         source = input.reshape(-1) if dim is None else input
         axis = source._axis(dim or 0)
         if not isinstance(repeats, Tensor) or repeats.numel() == 1:
-            if int(repeats) < 0:
+            count = as_integer(repeats)
+            if count < 0:
                 raise RuntimeError("repeats can not be negative")
-            counts = tuple(int(repeats) if other == axis else 1 for other in range(source.ndim))
+            counts = tuple(count if other == axis else 1 for other in range(source.ndim))
             result = repeated(source, counts, interleaved=True)
         elif repeats.shape == (source.shape[axis],):
             result = index_select(source, axis, repeat_interleave(repeats))

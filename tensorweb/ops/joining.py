@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
+from operator import index as as_integer
 from typing import Any
 
 from tensorweb.autograd.tape import needs_grad, record, record_joint
@@ -74,7 +75,7 @@ def _checked(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def _join(title: str, tensors: Sequence[Tensor], dim: int, new_axis: bool = False) -> Tensor:
-    pieces = together(*tensors)
+    pieces, dim = together(*tensors), as_integer(dim)
     layouts = [unsqueezed(x._layout, dim) if new_axis else x._layout for x in pieces]
     whole, axis, copies = _plan_join(dim, *layouts)
     result = new(whole)

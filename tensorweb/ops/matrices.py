@@ -89,11 +89,13 @@ def fill_diagonal_(self: Tensor, fill_value: Number, wrap: bool = False) -> Tens
     if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
         raise RuntimeError("fill_diagonal_ needs a matrix, or more dimensions of equal length")
     height, width = self.shape[:2]
-    for start in range(0, height if wrap else 1, width + 1):
-        line = self[start:]
-        while line.ndim > 1:
-            line = diagonal(line)
-        line.fill_(fill_value)
+    if wrap and height > width:  # the diagonal starts again after a gap of one row
+        places = places_along(self, 0) % (width + 1) == places_along(self, 1)
+        return self.masked_fill_(places, fill_value)
+    line = self
+    while line.ndim > 1:
+        line = diagonal(line)
+    line.fill_(fill_value)
     return self
 
 

@@ -12,10 +12,12 @@ from tensorweb.formula import exponential
 from tensorweb.formula.expression import Expr, cast, eq, ne, sqrt, where
 from tensorweb.formula.floats import sign
 from tensorweb.ops.joining import cat
+from tensorweb.ops.matrices import triu_indices
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Dims, Reducer, check_floating, kept_shape
 from tensorweb.ops.registry import publish
 from tensorweb.ops.statistics import root_or_flat
+from tensorweb.ops.summed import Summed
 from tensorweb.tensor import Tensor
 
 _length = Reducer("sum", lambda x: x * x, sqrt)
@@ -51,6 +53,7 @@ def vector_norm(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
+    x = x.abs() if x.dtype.is_complex else x
     dtype = check_floating("norm", dtype or x.dtype)
     axes = wrap_axes(dim, x.ndim)
     if ord == 2:
@@ -107,6 +110,23 @@ _USES_PRODUCT = {
 _MOST_GAPS = 2**22  # differences of coordinates held at once
 
 
+_gaps = Summed("Cdist", lambda a, b: abs(a - b))
+_squared_gaps = Summed("Cdist", lambda a, b: (a - b) * (a - b))
+_powered_gaps = Summed("Cdist", lambda a, b, p: _power_or_flat(a - b, p))
+
+
+def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """The norm of `a - b` along the last axis. A sum keeps no differences for its gradient."""
+    if p in (0, inf) or a.dtype is not a.dtype.compute:
+        return vector_norm(a - b, p, -1)
+    last = (max(a.ndim, b.ndim) - 1,)
+    if p == 1:
+        return _gaps(last, [a, b]).squeeze(-1)
+    if p == 2:
+        return root_or_flat(_squared_gaps(last, [a, b]).squeeze(-1))
+    return _power(_powered_gaps(last, [a, b, a.new_full((), p)]).squeeze(-1), 1 / p)
+
+
 @publish(method=False)
 def cdist(
     x1: Tensor, x2: Tensor, p: float = 2, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
@@ -124,7 +144,14 @@ def cdist(
         return root_or_flat(squares.add(x1 @ x2.mT, alpha=-2).clamp(min=0))
     batch = broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
     rows = max(_MOST_GAPS // max(prod(batch) * prod(x2.shape[-2:]), 1), 1)
-    blocks = [
-        vector_norm(block.unsqueeze(-2) - x2.unsqueeze(-3), p, -1) for block in x1.split(rows, -2)
-    ]
+    blocks = [_distances(block.unsqueeze(-2), x2.unsqueeze(-3), p) for block in x1.split(rows, -2)]
     return cat(blocks, -2)
+
+
+@publish(method=False)
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The distance between each pair of rows, in the order of an upper triangle."""
+    if input.ndim != 2:
+        raise RuntimeError(f"pdist only supports 2D tensors, got: {input.ndim}D")
+    first, second = triu_indices(len(input), len(input), 1, device=input.device)
+    return cdist(input, input, p, "donot_use_mm_for_euclid_dist")[first, second]

@@ -148,7 +148,7 @@ def tensor_split(
 def _split_evenly(input: Tensor, cuts: int | Sequence[int], dim: int, rank: int) -> Pieces:
     if input.ndim < rank:
         raise RuntimeError(f"this split needs at least {rank} dimensions, but got {input.ndim}")
-    if isinstance(cuts, int) and (not cuts or input.shape[dim] % cuts):
+    if not isinstance(cuts, Sequence) and (not cuts or input.shape[dim] % cuts):
         raise RuntimeError(f"size {input.shape[dim]} of dimension {dim} is not divisible by {cuts}")
     return tensor_split(input, cuts, dim)
 
@@ -183,7 +183,7 @@ def _on_diagonal(layout: Layout, offset: int, dim1: int, dim2: int) -> tuple[Lay
 
 @publish()
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    return select_part("DiagonalBackward0", input, _on_diagonal, as_integer(offset), dim1, dim2)
+    return select_part("DiagonalBackward0", input, _on_diagonal, *integers((offset, dim1, dim2)))
 
 
 @attach
@@ -201,10 +201,9 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
         shape[axis], strides[axis] = (length - size) // step + 1, stride * min(step, length or 1)
 
     def add_to(total: Tensor, values: Tensor) -> None:
-        # The windows overlap, but no `step` neighbouring columns of them do.
-        for part, grad in zip(
-            unfold(total, axis, size, step).split(step, -1), values.split(step, -1)
-        ):
+        # The windows overlap, but neither a single one does, nor `step` neighbouring columns.
+        cut = (1, axis) if shape[axis] * step < size else (step, -1)
+        for part, grad in zip(unfold(total, axis, size, step).split(*cut), values.split(*cut)):
             part.add_(grad)
 
     windows = layout.restrided(shape, strides)

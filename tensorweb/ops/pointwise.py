@@ -295,7 +295,7 @@ class Pointwise:
             call.order = tensors + numbers
         return call
 
-    def operator(self, name: str = "") -> Callable[[Tensor, Any], Tensor]:
+    def operator(self, name: str) -> Callable[[Tensor, Any], Tensor]:
         """This operation as a method such as `__add__`, with the shortest path that there is."""
         lookup = _calls.get
 
@@ -343,7 +343,7 @@ OPERAND_TYPES = (Tensor, int, float, np.ndarray, np.number, np.bool_)
 
 def _with_complex(operator: str, left: Any, right: Any) -> Any:
     """The result of an operator such as `1j * tensor`, or else NotImplemented."""
-    if operator and (isinstance(left, complex) or isinstance(right, complex)):
+    if isinstance(left, complex) or isinstance(right, complex):
         return complex_module().ComplexTensor.function(f"__{operator}__")(left, right)
     return NotImplemented
 

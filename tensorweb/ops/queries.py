@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tensorweb.core.defaults import defaults
-from tensorweb.core.dtypes import INTEGER, DType
+from tensorweb.core.dtypes import INTEGER, DType, as_dtype
 from tensorweb.ops.pointwise import result_type
-from tensorweb.ops.registry import attach, publish
+from tensorweb.ops.registry import publish
 from tensorweb.tensor import Tensor
 
 publish(method=False)(result_type)
@@ -65,43 +65,11 @@ def can_cast(from_: DType, to: DType) -> bool:
     return from_.category <= to.category
 
 
-class UntypedStorage:
-    """The memory behind a tensor, as far as it can be asked about."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._storage = tensor._storage
-        self.device = tensor.device
-
-    def data_ptr(self) -> int:
-        """A number that tells storages apart. It is not an address that C code could use."""
-        return id(self._storage) << 34  # more than any storage has bytes
-
-    def nbytes(self) -> int:
-        return self._storage.size * self._storage.dtype.itemsize
-
-    size = __len__ = nbytes
-
-
-@attach
-def untyped_storage(self: Tensor) -> UntypedStorage:
-    return UntypedStorage(self)
-
-
-@attach
-def data_ptr(self: Tensor) -> int:
-    return UntypedStorage(self).data_ptr() + self._offset * self.itemsize
-
-
-@attach
-def is_set_to(self: Tensor, tensor: Tensor) -> bool:
-    return data_ptr(self) == data_ptr(tensor) and self._layout is tensor._layout
-
-
 class finfo:
     """The limits of a floating dtype."""
 
     def __init__(self, type: DType | None = None) -> None:
-        dtype = (type or defaults.dtype).to_real()
+        dtype = (as_dtype(type) or defaults.dtype).to_real()
         if not dtype.is_floating_point:
             raise TypeError(f"finfo() requires a floating point type. Use iinfo for {dtype}")
         facts = np.finfo(dtype.numpy)
@@ -120,6 +88,7 @@ class iinfo:
     """The limits of an integer dtype."""
 
     def __init__(self, type: DType) -> None:
+        type = as_dtype(type)
         if type.category != INTEGER:
             raise TypeError(f"iinfo() requires an integer type, not {type}")
         self.dtype, self.bits = type.name, 8 * type.itemsize

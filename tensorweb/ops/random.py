@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorweb.autograd.tape import record
 from tensorweb.backends import dispatch
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
@@ -23,9 +24,10 @@ from tensorweb.ops.checks import require, require_all
 from tensorweb.ops.creation import create, create_like
 from tensorweb.ops.elementwise import only_floating
 from tensorweb.ops.generator import Generator, default_generator
-from tensorweb.ops.launch import compute, move, seen_as
+from tensorweb.ops.launch import complex_module, compute, move, seen_as
 from tensorweb.ops.pointwise import Operand, result_type
 from tensorweb.ops.registry import attach, publish
+from tensorweb.ops.writes import zero_gradient
 from tensorweb.tensor import Tensor
 
 # From a Stream, the dtype of the result and the parameters, to one element's value.
@@ -107,13 +109,17 @@ def _any_word(stream: Stream, dtype: DType) -> Expr:
     return bitcast(stream.word(), dtype)
 
 
-def _publish_pair(name: str, sampler: Sampler) -> Callable[..., Tensor]:
-    """Publish `name` and `name_like`, and return the first."""
+def _publish_pair(name: str, sampler: Sampler, part_scale: float) -> None:
+    """Publish `name` and `name_like`. Each part of a complex sample is a real one, scaled."""
 
     def plain(
         *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Any
     ) -> Tensor:
         shape = integers(sizes) if size is None else size
+        if getattr(options.get("dtype"), "is_complex", False):
+            dtype, tracked = options.pop("dtype").to_real(), options.pop("requires_grad", False)
+            pairs = plain(*shape, 2, generator=generator, dtype=dtype, **options) * part_scale
+            return complex_module().ComplexTensor(pairs.requires_grad_(tracked))
         return create(lambda layout: draw(sampler, layout, generator), shape, **options)
 
     def like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
@@ -121,11 +127,11 @@ def _publish_pair(name: str, sampler: Sampler) -> Callable[..., Tensor]:
 
     plain.__name__, like.__name__ = name, f"{name}_like"
     publish(method=False)(like)
-    return publish(method=False)(plain)
+    publish(method=False)(plain)
 
 
-rand = _publish_pair("rand", _unit)
-randn = _publish_pair("randn", _standard_normal)
+_publish_pair("rand", _unit, 1)
+_publish_pair("randn", _standard_normal, 0.5**0.5)
 
 
 def _whole_limits(dtype: DType) -> tuple[int, int]:
@@ -206,9 +212,12 @@ def normal(
     require_all(std >= 0, "normal expects std >= 0.0")
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
     if tensors:
-        size = broadcast_shapes(*[x.shape for x in tensors])
+        size = broadcast_shapes(*[x.shape for x in tensors]) if size is None else size
         options = {"dtype": result_type(*tensors), "device": tensors[0].device} | options
-    return create(lambda layout: draw(_normal, layout, generator, mean, std), size, **options)
+    elif size is None:
+        raise TypeError("normal() of two numbers needs a size")
+    samples = create(lambda layout: draw(_normal, layout, generator, mean, std), size, **options)
+    return record("NormalBackward0", samples, (mean, zero_gradient), (std, zero_gradient))
 
 
 def _refill(self: Tensor, sampler: Sampler, generator: Any, *parameters: Operand) -> Tensor:

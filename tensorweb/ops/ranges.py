@@ -7,6 +7,8 @@ from functools import cache
 from math import ceil, isfinite, pi
 from typing import Any
 
+import numpy as np
+
 from tensorweb.backends.kernels import Map
 from tensorweb.core import dtypes
 from tensorweb.core.defaults import defaults
@@ -16,7 +18,7 @@ from tensorweb.core.layout import Layout
 from tensorweb.formula import exponential
 from tensorweb.formula.expression import Expr, cast, position, scalar, where
 from tensorweb.formula.trigonometric import cos
-from tensorweb.ops.creation import create
+from tensorweb.ops.creation import create, tensor
 from tensorweb.ops.launch import compute
 from tensorweb.ops.pointwise import as_number, result_type
 from tensorweb.ops.registry import publish
@@ -46,6 +48,8 @@ def _stepped(at: Expr, start: Expr, step: Expr) -> Expr:
 @publish(method=False)
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     start, end, step = map(as_number, (0, start, step) if end is None else (start, end, step))
+    if options.get("dtype") is dtypes.int64 and isfinite(start) and isfinite(end):
+        start, end, step = int(start), int(end), int(step)  # so PyTorch counts the elements
     if not (step and isfinite(start) and isfinite(end)) or (end - start) * step < 0:
         raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
     kind = result_type(start, end, step, 0)
@@ -62,10 +66,23 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     return create(make, (count,), kind, **options)
 
 
-def places_along(tensor: Tensor, axis: int, dtype: DType = dtypes.int32) -> Tensor:
+def closed_range(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
+    """Like `arange`, but it includes the end, and gives floats unless told otherwise."""
+    start, end, step = map(as_number, (start, end, step))
+    if not step or (end - start) * step < 0:
+        raise RuntimeError(f"range cannot go from {start} to {end} in steps of {step}")
+    shape = (int((end - start) / step) + 1,)
+    return create(lambda layout: _sequence(layout, _stepped, start, step), shape, **options)
+
+
+closed_range.__name__ = "range"
+publish(method=False)(closed_range)
+
+
+def places_along(input: Tensor, axis: int, dtype: DType = dtypes.int32) -> Tensor:
     """Each element's index along an axis, in a tensor that broadcasts against this one."""
-    length, *after = tensor.shape[axis:]
-    return arange(length, dtype=dtype, device=tensor.device).view(length, *[1] * len(after))
+    length, *after = input.shape[axis:]
+    return arange(length, dtype=dtype, device=input.device).view(length, *[1] * len(after))
 
 
 def _from_both_ends(at: Expr, start: Expr, end: Expr, step: Expr, last: Expr) -> Expr:
@@ -147,3 +164,11 @@ def blackman_window(window_length: int, periodic: bool = True, **options: Any) -
 @publish(method=False)
 def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
     return _window(_triangle, window_length, periodic, **options)
+
+
+@publish(method=False)
+def kaiser_window(
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any
+) -> Tensor:
+    values = np.kaiser(window_length + (periodic and window_length > 1), beta)[:window_length]
+    return tensor(values, options.pop("dtype", None) or defaults.dtype, **options)

@@ -50,7 +50,7 @@ def publish(
     def register(definition: Definition) -> Definition:
         for name in (definition.__name__, *aliases):
             if function:
-                FUNCTIONS[name] = with_options(definition)
+                FUNCTIONS[name] = _findable_by_pickle(with_options(definition), name)
             if method:
                 takes_dim = "dim" in _parameters(definition)
                 setattr(Tensor, name, with_options(definition) if takes_dim else definition)
@@ -59,6 +59,11 @@ def publish(
         return definition
 
     return register
+
+
+def _findable_by_pickle(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    function.__module__, function.__name__, function.__qualname__ = "tensorweb", name, name
+    return function
 
 
 def attach(definition: Definition) -> Definition:
@@ -96,7 +101,7 @@ def defer(module: str, names: str) -> None:
 
 
 def _parameters(definition: Callable[..., Any]) -> tuple[str, ...]:
-    code = definition.__code__
+    code = getattr(definition, "__wrapped__", definition).__code__
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
@@ -117,6 +122,9 @@ def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
             result = definition(*args, **options) if options else definition(*args)
         except NotStridedError as error:
             result = error.kind.function(definition.__name__)(*args, **options)
+        except AttributeError as error:
+            _blame_argument(call.__name__, error, (*args, *options.values()))
+            raise
         if out is None:
             return result
         if isinstance(out, Tensor):
@@ -126,6 +134,15 @@ def with_options(definition: Callable[..., Any]) -> Callable[..., Any]:
     return update_wrapper(call, definition)
 
 
+def _blame_argument(name: str, error: AttributeError, arguments: tuple[Any, ...]) -> None:
+    """Say so if an array, list or number was taken for a tensor. Only failed calls pay for this."""
+    is_argument = any(error.obj is argument for argument in arguments)
+    if is_argument and error.name and not isinstance(error.obj, Tensor):
+        raise TypeError(
+            f"{name}() takes a Tensor, not {type(error.obj).__name__}: convert it with tensor()"
+        ) from None
+
+
 def _store(out: Tensor, result: Tensor) -> Tensor:
     if needs_grad(out, result):
         raise RuntimeError(
@@ -133,7 +150,7 @@ def _store(out: Tensor, result: Tensor) -> Tensor:
             "but one of the arguments requires grad."
         )
     if out.shape != result.shape:
-        out.data = out.new_empty(result.shape)
+        out.resize_(result.shape)
     return out._assign(result)
 
 

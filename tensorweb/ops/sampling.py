@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import inf, pi
 from typing import Any
 
+from tensorweb.autograd.tape import record
 from tensorweb.core.dtypes import DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.formula.exponential import exp, log, log1p
@@ -19,6 +20,7 @@ from tensorweb.ops.random import draw, uniform_between
 from tensorweb.ops.registry import attach, publish
 from tensorweb.ops.rounding import maximum
 from tensorweb.ops.scans import scan_by_doubling
+from tensorweb.ops.writes import zero_gradient
 from tensorweb.tensor import Tensor
 
 
@@ -35,7 +37,8 @@ def _coin_flips(layout: Layout, generator: Generator | None, chance: Any) -> Ten
 def bernoulli(
     input: Tensor, p: Number | None = None, *, generator: Generator | None = None
 ) -> Tensor:
-    return _coin_flips(input._layout.packed(), generator, input if p is None else p)
+    flips = _coin_flips(input._layout.packed(), generator, input if p is None else p)
+    return record("BernoulliBackward0", flips, (input, zero_gradient))
 
 
 @attach

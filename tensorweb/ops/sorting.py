@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import index as as_integer
 from typing import Any
 
 from tensorweb.autograd.tape import Partial, record
@@ -12,6 +13,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.layout import Layout
 from tensorweb.core.shapes import wrap_axes, wrap_axis
 from tensorweb.formula.expression import Expr, cast, eq, ne
+from tensorweb.ops.checks import require_all
 from tensorweb.ops.extremes import share_among_winners
 from tensorweb.ops.gathering import gather
 from tensorweb.ops.masking import where
@@ -105,7 +107,7 @@ def _best_in_rounds(input: Tensor, k: int, axis: int, largest: bool) -> Tensor:
 @publish()
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """The k greatest or least values, always in order, and their indices."""
-    axis, k = wrap_axis(dim, input.ndim), int(k)
+    axis, k = wrap_axis(dim, input.ndim), as_integer(k)
     if not 0 <= k <= (input.shape[axis] if input.ndim else 1):
         raise RuntimeError("selected index k out of range")
     source = input.detach()
@@ -143,7 +145,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
     def rank(values: Tensor, axis: int) -> int:
         if not 1 <= k <= values.shape[axis]:
             raise RuntimeError(f"kthvalue(): selected number k out of range for dimension {axis}")
-        return int(k) - 1
+        return as_integer(k) - 1
 
     return _at_rank("kthvalue", input, dim, keepdim, rank)
 
@@ -194,10 +196,8 @@ def _quantile(
 ) -> Tensor:
     if not input.dtype.is_floating_point or not input.numel():
         raise RuntimeError("quantile() input tensor must be non-empty and of a floating dtype")
-    if not isinstance(q, Tensor):
-        if not 0 <= q <= 1:
-            raise RuntimeError(f"quantile() q must be in the range [0, 1] but got {q}")
-        q = input.new_full((), q)
+    require_all((q >= 0) & (q <= 1), "quantile() q must be in the range [0, 1]")
+    q = q if isinstance(q, Tensor) else input.new_full((), q)
     if q.ndim > 1 or q.dtype is not input.dtype:
         raise RuntimeError("quantile() q must be a scalar or 1D tensor of the input's dtype")
     is_flat = dim is None or not input.ndim

@@ -54,7 +54,15 @@ unary("rad2deg", lambda x: x * (180 / pi), floating)
 unary("sinc", lambda x: _sinc(x * pi), floating)
 binary("atan2 arctan2", trigonometric.atan2, floating)
 binary("hypot", trigonometric.hypot, only_floating)
-binary("ldexp", lambda x, exponent: x * exponential.exp2(exponent), floating)
+
+
+def _times_power_of_two(x: Expr, exponent: Expr) -> Expr:
+    """In two factors, because one may overflow although the product does not."""
+    half = where(isinf(exponent), 0, expression.trunc(exponent / 2))
+    return x * exponential.exp2(half) * exponential.exp2(exponent - half)
+
+
+binary("ldexp", _times_power_of_two, floating)
 
 
 def _sinc(angle: Expr) -> Expr:
@@ -126,11 +134,11 @@ def _polygamma_of(order: int) -> Pointwise:
 
 @publish(method=False)
 def polygamma(n: int, input: Tensor) -> Tensor:
-    return _polygamma_of(n)(input)
+    return _polygamma_of(int(n))(input)
 
 
 Tensor.polygamma = lambda self, n: polygamma(n, self)  # type: ignore[attr-defined]
-Tensor.polygamma_ = lambda self, n: _polygamma_of(n)(self, into=self)  # type: ignore[attr-defined]
+Tensor.polygamma_ = lambda self, n: _polygamma_of(int(n))(self, into=self)  # type: ignore[attr-defined]
 
 
 @publish(in_place=True)

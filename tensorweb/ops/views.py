@@ -188,7 +188,7 @@ def unsqueezed(layout: Layout, dim: int) -> Layout:
 
 @publish()
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    return _in_shape("UnsqueezeBackward0", input, unsqueezed(input._layout, dim))
+    return _in_shape("UnsqueezeBackward0", input, unsqueezed(input._layout, as_integer(dim)))
 
 
 @lru_cache(maxsize=4096)
@@ -228,6 +228,7 @@ def _transposed(layout: Layout, dim0: int, dim1: int) -> Layout:
 
 @publish("swapaxes", "swapdims")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    dim0, dim1 = as_integer(dim0), as_integer(dim1)
     layout = _transposed(input._layout, dim0, dim1)
     return make_view("TransposeBackward0", input, layout, 0, transpose, dim0, dim1)
 

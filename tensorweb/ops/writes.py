@@ -20,7 +20,7 @@ from tensorweb.core.dtypes import BOOLEAN, DType, Number
 from tensorweb.core.layout import Layout
 from tensorweb.formula.expression import cast, scalar
 from tensorweb.ops.launch import Producer, producer_for, seen_as
-from tensorweb.ops.pointwise import check_castable
+from tensorweb.ops.pointwise import as_number, check_castable
 from tensorweb.ops.registry import attach, publish
 from tensorweb.tensor import Tensor, new
 
@@ -62,6 +62,11 @@ def _count_write(self: Tensor) -> None:
         self._update_mirrors()
 
 
+def zero_gradient(grad: Tensor) -> Tensor:
+    """The rule for an input that a result stays linked to, but does not vary with."""
+    return grad.new_zeros(grad.shape)
+
+
 @attach
 def _adopt(self: Tensor, written: Tensor) -> Tensor:
     """Take over the history of `written`, a tensor that stands for this one's new values."""
@@ -70,7 +75,7 @@ def _adopt(self: Tensor, written: Tensor) -> Tensor:
         self._base = None
         if written._history is None:
             # The old values no longer matter, but what they came from still gets a gradient.
-            return record("FillBackward0", self, (self, lambda grad: grad.new_zeros(grad.shape)))
+            return record("FillBackward0", self, (self, zero_gradient))
         self._set_history(written._history)
         return self
 
@@ -130,8 +135,7 @@ def _fill_kernel(dtype: DType) -> Map:
 
 def storable(value: Any, dtype: DType) -> Number:
     """A Python number of the dtype's own kind, refused if the dtype cannot hold it."""
-    if isinstance(value, np.generic):
-        value = value.item()
+    value = as_number(value)
     if not isinstance(value, (int, float)):
         raise TypeError(f"a tensor can be filled with a number, not with {type(value).__name__}")
     if dtype.is_floating_point:

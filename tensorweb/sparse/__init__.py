@@ -2,7 +2,7 @@
 
 from tensorweb.core.names import nothing_more
 from tensorweb.sparse import elementwise, shapes
-from tensorweb.sparse.coo import sparse_coo_tensor, to_sparse
+from tensorweb.sparse.coo import DoubleTensor, FloatTensor, LongTensor, sparse_coo_tensor
 from tensorweb.sparse.products import addmm, mm
 from tensorweb.sparse.reductions import log_softmax, softmax, sum
 

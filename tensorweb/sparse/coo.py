@@ -201,7 +201,16 @@ def sparse_coo_tensor(
     return result.requires_grad_() if requires_grad else result
 
 
-@publish(function=False)
+def _typed_constructor(dtype: DType) -> Callable[..., SparseTensor]:
+    return lambda *parts, **options: sparse_coo_tensor(*parts, dtype=dtype, **options)
+
+
+FloatTensor, DoubleTensor, LongTensor = map(
+    _typed_constructor, (dtypes.float32, dtypes.float64, dtypes.int64)
+)
+
+
+@publish("to_sparse_coo", function=False)
 def to_sparse(input: Tensor, sparse_dim: int | None = None, *, layout: Any = None) -> Tensor:
     """The slices of a tensor that are not all zero, after its first `sparse_dim` axes."""
     if layout not in (None, sparse_coo):

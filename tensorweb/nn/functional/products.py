@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import tensorweb as tw
 from tensorweb.ops.matmul import product
+from tensorweb.ops.norms import pdist as pdist
 from tensorweb.tensor import Tensor
 
 
@@ -46,11 +46,3 @@ def pairwise_distance(
 ) -> Tensor:
     """The p-norm of `x1 - x2 + eps` along the last axis."""
     return (x1 - x2 + eps).norm(p, -1, keepdim=keepdim)
-
-
-def pdist(input: Tensor, p: float = 2.0) -> Tensor:
-    """The distance between each pair of rows, in the order of an upper triangle."""
-    if input.ndim != 2:
-        raise RuntimeError(f"pdist only supports 2D tensors, got: {input.ndim}D")
-    first, second = tw.triu_indices(len(input), len(input), 1, device=input.device)
-    return (input[first] - input[second]).norm(p, 1)
