@@ -211,6 +211,13 @@ CASES = [
     ),
     Case("attention, causal", attention(is_causal=True), *HEADS),
     Case("attention, causal inference", attention(is_causal=True, scale=0.3), *HEADS, order=0),
+    Case(
+        "cosine of short vectors",
+        lambda torch, x, y: torch.cosine_similarity(x, y, eps=1.5),
+        floats(6, 3),
+        floats(6, 3),
+        devices=HOST,
+    ),
     Case("attention, a row masked whole", masked_attention, *HEADS, booleans(3, 5)),
     Case("attention, masked inference", masked_attention, *HEADS, booleans(3, 5), order=0),
     Case(

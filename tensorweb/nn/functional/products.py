@@ -36,9 +36,12 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     sizes = [-1] * rank
     if rank:
         sizes[x1._axis(dim)] = x2.size(dim) if x1.size(dim) == 1 else x1.size(dim)
-    x1, x2 = (x.expand(sizes) for x in (x1, x2))
-    x1, x2 = (x / x.norm(2, dim, keepdim=True).clamp(min=eps) for x in (x1, x2))
-    return (x1 * x2).sum(dim)
+
+    def unit(x: Tensor) -> Tensor:
+        length = x.norm(2, dim, keepdim=True)
+        return x / (length + (eps - length.detach()).clamp(min=0))  # the gradient ignores `eps`
+
+    return (unit(x1.expand(sizes)) * unit(x2.expand(sizes))).sum(dim)
 
 
 def pairwise_distance(
