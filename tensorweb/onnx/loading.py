@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any, BinaryIO
 
-from tensorweb.core.bridge import IN_PYODIDE
 from tensorweb.core.devices import DeviceLike
 from tensorweb.core.errors import FileFormatError
 from tensorweb.onnx import stored
@@ -16,7 +15,7 @@ from tensorweb.onnx.proto import parse
 from tensorweb.onnx.reader import MAX_FILE_BYTES, Document, read
 from tensorweb.onnx.support import check_support
 from tensorweb.ops.creation import device_or_default
-from tensorweb.serialization.files import HEAD_BYTES, FilePath, reject_stand_in
+from tensorweb.serialization.files import HEAD_BYTES, ONNX, FilePath, refusal, reject_stand_in
 
 Source = FilePath | bytes | bytearray | memoryview | BinaryIO
 Outputs = str | Sequence[str] | None
@@ -36,8 +35,9 @@ def load(path_or_bytes: Source, device: DeviceLike | None = None, outputs: Outpu
         locate = stored.beside(name)
     else:
         name, locate = "the model", _nowhere
+    document = _document(path_or_bytes, name, outputs)
     with _naming(name):
-        return Model(_document(path_or_bytes, outputs), locate, target)
+        return Model(document, locate, target)
 
 
 async def load_url(
@@ -52,70 +52,56 @@ async def load_url(
     """
     from urllib.parse import quote, urljoin
 
-    from tensorweb.serialization.download import download, forget
+    from tensorweb.serialization.download import borrowed
 
     target = device_or_default(device)
-    paths: dict[str, str] = {}
-    addresses = []
     done = expected = 0
 
     def report(received: int, total: int | None) -> None:
         if progress is not None:
             progress(done + received, None if total is None else max(done + total, expected))
 
-    async def fetch(location: str, address: str) -> None:
-        nonlocal done
-        addresses.append(address)
-        paths[location] = await download(address, report)
-        done += os.path.getsize(paths[location])
-
-    try:
-        await fetch("", url)
+    async with AsyncExitStack() as files:
+        path = await files.enter_async_context(borrowed(url, report))
+        document = _document(path, url, outputs)
         with _naming(url):
-            document = _document(paths[""], outputs)
             sizes = stored.data_files(document.constants)
-        expected = done + sum(sizes.values())
+        done = os.path.getsize(path)
+        expected, paths = done + sum(sizes.values()), {}
         for location in sizes:
             try:
-                await fetch(location, urljoin(url, quote(location)))
+                data = borrowed(urljoin(url, quote(location)), report)
+                paths[location] = await files.enter_async_context(data)
             except FileNotFoundError as error:
-                raise FileNotFoundError(
-                    f"The model keeps its weights in the data file '{location}', which is "
-                    f"missing: put it beside the model on the server ({error})"
-                ) from None
+                way_out = f"put it beside the model on the server ({error})"
+                raise stored.missing(location, way_out) from None
+            done += os.path.getsize(paths[location])
         with _naming(url):
             return Model(document, paths.__getitem__, target)
-    except FileFormatError:
-        for address in addresses:
-            await forget(address)
-        raise
-    finally:
-        # A page's files take memory, and the browser's cache has them for the next time.
-        for path in paths.values() if IN_PYODIDE else ():
-            if os.path.exists(path):
-                os.remove(path)
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _naming(name: str, head: bytes = b"") -> Iterator[None]:
     try:
         yield
     except FileFormatError as error:
-        raise FileFormatError(f"Cannot load {name} as ONNX: {error}") from None
+        raise refusal(name, ONNX, head, str(error)) from None
 
 
 def _nowhere(location: str) -> str:
-    raise FileNotFoundError(
-        f"The model keeps its weights in the data file '{location}', which bytes cannot lead to: "
-        "load it from a path, or with load_url"
-    )
+    way_out = "bytes have no folder, so load the model from a path, or with load_url"
+    raise stored.missing(location, way_out)
 
 
-def _document(source: Source, outputs: Outputs) -> Document:
-    # Only the parser holds the file's bytes, so they are freed before any weight is decoded.
-    document = read(
-        parse("Model", _content(source)), [outputs] if isinstance(outputs, str) else outputs
-    )
+def _document(source: Source, name: str, outputs: Outputs) -> Document:
+    with _naming(name):
+        content = _content(source)
+    head = content[:HEAD_BYTES]
+    reject_stand_in(head, name)
+    with _naming(name, head):
+        parsed = parse("Model", content)
+        del content  # the parser has made its own copies, and reading makes more
+        document = read(parsed, [outputs] if isinstance(outputs, str) else outputs)
     check_support(document)
     return document
 
@@ -124,16 +110,13 @@ def _content(source: Any) -> bytes:
     if isinstance(source, (str, os.PathLike)):
         with open(source, "rb") as file:
             _check_size(os.fstat(file.fileno()).st_size)
-            content = file.read()
-    elif isinstance(source, (bytes, bytearray, memoryview)):
+            return file.read()
+    if isinstance(source, (bytes, bytearray, memoryview)):
         _check_size(len(source))
-        content = bytes(source)
-    elif hasattr(source, "read"):
+        return bytes(source)
+    if hasattr(source, "read"):
         return _content(source.read())
-    else:
-        raise TypeError(f"Expected the path or the bytes of a model, not a {type(source).__name__}")
-    reject_stand_in(content[:HEAD_BYTES], "it")
-    return content
+    raise TypeError(f"Expected the path or the bytes of a model, not a {type(source).__name__}")
 
 
 def _check_size(size: int) -> None:

@@ -13,6 +13,7 @@ from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
 from tensorweb.core.errors import FileFormatError
 from tensorweb.core.layout import MAX_ELEMENTS, MAX_RANK
+from tensorweb.core.shapes import divide_up
 from tensorweb.onnx.proto import text
 from tensorweb.serialization.files import HEAD_BYTES, reject_stand_in, widen_bfloat16
 
@@ -59,7 +60,7 @@ class Stored(NamedTuple):
     def length(self) -> int:
         """In bytes."""
         bits = WIDENED[self.type][0] if self.type in WIDENED else 8 * DTYPES[self.type].itemsize
-        return -(-self.size * bits // 8)
+        return divide_up(self.size * bits, 8)
 
 
 def from_message(tensor: Any) -> Stored:
@@ -149,6 +150,12 @@ def _place(name: str, stored: Stored) -> tuple[str, int]:
     return "/".join(parts), int(offset)
 
 
+def missing(location: str, way_out: str) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"The model keeps its weights in the data file '{location}', which is missing: {way_out}"
+    )
+
+
 def beside(model: str) -> Locate:
     """Finds data files in a model's folder. Links may also lead to where the model's own does.
 
@@ -164,10 +171,7 @@ def beside(model: str) -> Locate:
                 f"its data file '{location}' is a link that leads outside the model's folder"
             )
         if not os.path.isfile(path):
-            raise FileNotFoundError(
-                f"The model keeps its weights in the data file '{location}', which is missing: "
-                f"put it beside the model, in {folder}"
-            )
+            raise missing(location, f"put it beside the model, in {folder}")
         return path
 
     return locate

@@ -7,6 +7,7 @@ replaced model arrives, and an offline page still works.
 import asyncio
 import hashlib
 import os
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
@@ -22,6 +23,8 @@ Progress = Callable[[int, int | None], object]
 BROWSER_CACHE = "tensorweb-downloads"
 CHECK_SECONDS = 5  # to wait for the server's word on a file that is already here
 STALL_SECONDS = 60
+
+_users: Counter[str] = Counter()  # of each local copy, by its path
 
 
 class _Response(NamedTuple):
@@ -98,7 +101,7 @@ class _Kept:
     """The local copy of a URL. In a browser, Cache Storage carries it from visit to visit."""
 
     def __init__(self, url: str) -> None:
-        self.url = url
+        self.url = url = _absolute(url)
         parts = urlsplit(url)
         folder, _, name = parts.path.rpartition("/")
         plain = unquote(name)
@@ -124,6 +127,12 @@ class _Kept:
         self._write_version(version)
         if IN_PYODIDE:
             await _with_browser_cache(lambda cache: self._store(cache, version))
+
+    async def forget(self) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(self._version_path)
+        if IN_PYODIDE:
+            await _with_browser_cache(lambda cache: cache.delete(self.url))
 
     def _write_version(self, version: str) -> None:
         with replacing(self._version_path) as file:
@@ -205,13 +214,14 @@ def _absolute(url: str) -> str:
     return url
 
 
-async def forget(url: str) -> None:
-    """Drops what is kept of a URL, for a reader that has found it to be damaged."""
-    kept = _Kept(_absolute(url))
-    with suppress(FileNotFoundError):
-        os.remove(kept.path)
-    if IN_PYODIDE:
-        await _with_browser_cache(lambda cache: cache.delete(kept.url))
+async def _up_to_date(kept: _Kept, progress: Progress | None) -> str:
+    report = progress or (lambda received, total: None)
+    version = await kept.version()
+    if version is None or await _may_have_changed(kept.url, version):
+        await _fetch(kept, report)
+    size = os.path.getsize(kept.path)
+    report(size, size)
+    return kept.path
 
 
 async def download(url: str, progress: Progress | None = None) -> str:
@@ -220,12 +230,24 @@ async def download(url: str, progress: Progress | None = None) -> str:
     `progress(received, total)` is called as bytes arrive. `total` is None while it is unknown,
     and equals `received` in the last call.
     """
-    url = _absolute(url)
-    report = progress or (lambda received, total: None)
     kept = _Kept(url)
-    version = await kept.version()
-    if version is None or await _may_have_changed(url, version):
-        await _fetch(kept, report)
-    size = os.path.getsize(kept.path)
-    report(size, size)
-    return kept.path
+    _users[kept.path] += 1  # for good, since the caller has the path
+    return await _up_to_date(kept, progress)
+
+
+@asynccontextmanager
+async def borrowed(url: str, progress: Progress) -> AsyncIterator[str]:
+    """A download for one reader. If that finds it damaged, it is fetched anew the next time."""
+    kept = _Kept(url)
+    _users[kept.path] += 1
+    try:
+        yield await _up_to_date(kept, progress)
+    except FileFormatError:
+        await kept.forget()
+        raise
+    finally:
+        _users[kept.path] -= 1
+        # A page's files take memory, and the browser's cache has them for the next time.
+        if IN_PYODIDE and not _users[kept.path]:
+            with suppress(FileNotFoundError):
+                os.remove(kept.path)

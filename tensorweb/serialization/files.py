@@ -1,6 +1,7 @@
 """What the readers and writers of all file formats share."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -13,6 +14,37 @@ FilePath = str | os.PathLike[str]
 
 HEAD_BYTES = 1024
 _HTML_OPENINGS = (b"<!doctype html", b"<!--", b"<html", b"<head", b"<body", b"<meta", b"<script")
+
+ONNX, CHECKPOINT, SAFETENSORS = "ONNX", "a checkpoint", "safetensors"
+_CONVERT = "which tensorweb cannot read: convert it to ONNX or safetensors"
+# What files of each format start with, and what to do about one that came to the wrong reader.
+_FORMATS = [
+    (SAFETENSORS, rb".{4}\0{4}\{", "a safetensors file, which tw.safetensors.load_file reads"),
+    (
+        CHECKPOINT,
+        rb"PK\x03\x04.{26}[^\0]*?/data\.pkl|\x80[\x02-\x05]",
+        "a checkpoint, which tw.load reads",
+    ),
+    (CHECKPOINT, rb"PK\x03\x04", "a zip archive: unpack it first"),
+    (ONNX, rb"\x08.[\x12\x1a\x22\x28\x32\x3a]", "an ONNX model, which tw.onnx.load reads"),
+    ("", rb"\x1f\x8b|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd", "compressed: unpack it first"),
+    (
+        "",
+        rb".{257}ustar",
+        "a tar archive: unpack it, or if PyTorch 0.1 wrote it, save it again with a later one",
+    ),
+    ("", rb".{4}ORTM", "in ONNX Runtime's own format: load the .onnx file that it was made from"),
+    ("", rb".{4}TFL3", f"a TensorFlow Lite model, {_CONVERT}"),
+    ("", rb"GGUF", f"a GGUF model, {_CONVERT}"),
+    ("", rb"\x89HDF", f"an HDF5 file such as Keras writes, {_CONVERT}"),
+    ("", rb"\x93NUMPY", "a numpy array, which numpy.load reads"),
+    (
+        "",
+        rb'\s*\{.*"weight_map"',
+        "the index of a sharded checkpoint: load each file that its weight_map names, and join "
+        "the dicts",
+    ),
+]
 
 
 def cache_folder() -> str:
@@ -36,6 +68,18 @@ def reject_stand_in(head: bytes, name: str) -> None:
             f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`, "
             "or use an address that serves the content."
         )
+
+
+def refusal(name: str, wanted: str, head: bytes, reason: str) -> FileFormatError:
+    """The error for a file that a reader has given up on, which says what the file is if it can."""
+    for kind, pattern, what in _FORMATS:
+        if re.match(pattern, head, re.DOTALL):
+            reason = reason if kind == wanted else f"it is {what}"
+            break
+    else:
+        if head and head.isascii() and "".join(head.decode().split()).isprintable():
+            reason = f"it is text, which starts with {head[:80].decode()!r}"
+    return FileFormatError(f"cannot read {name} as {wanted}: {reason}")
 
 
 def widen_bfloat16(bits: np.ndarray) -> np.ndarray:

@@ -15,14 +15,20 @@ import numpy as np
 
 from tensorweb.core import dtypes
 from tensorweb.core.devices import CPU, WEBGL, Device
-from tensorweb.core.errors import DeviceError, FileFormatError, OutOfMemoryError
+from tensorweb.core.errors import DeviceError, OutOfMemoryError
 from tensorweb.core.layout import layout_of
 from tensorweb.core.shapes import Size
 from tensorweb.core.storage import check_bounds
 from tensorweb.nn.parameter import Parameter
 from tensorweb.ops.creation import device_or_default
 from tensorweb.ops.launch import complex_module, from_host
-from tensorweb.serialization.files import HEAD_BYTES, reject_stand_in, widen_bfloat16
+from tensorweb.serialization.files import (
+    CHECKPOINT,
+    HEAD_BYTES,
+    refusal,
+    reject_stand_in,
+    widen_bfloat16,
+)
 from tensorweb.serialization.saving import STORAGE_CLASSES
 from tensorweb.serialization.unpickling import Refused, Stateful, checked_key, unpickle
 from tensorweb.tensor import Tensor, wrap
@@ -148,12 +154,15 @@ class _Loader:
             raise ValueError("it refers to something other than a storage")
         return _Stored(key, kind.dtype, str.__str__(location))
 
-    def device(self, location: str) -> Device:
+    def placed(self, values: np.ndarray, location: str) -> Tensor:
         wanted = self.map_location
-        if isinstance(wanted, dict):
+        if callable(wanted):
+            # A flat tensor stands in for PyTorch's storage: both have `cuda`, `cpu` and `to`.
+            moved = wanted(from_host(values, CPU), location)
+            wanted = None if moved is None else moved.device
+        elif isinstance(wanted, dict):
             wanted = wanted.get(location)
-        # A function can only leave a storage where it is read, or move it as PyTorch does.
-        return CPU if callable(wanted) else device_or_default(wanted)
+        return from_host(values, device_or_default(wanted))
 
     def flat(self, stored: _Stored) -> Tensor:
         if stored.key not in self.storages:
@@ -161,8 +170,7 @@ class _Loader:
             values = np.frombuffer(self.read(stored.key), _STORED_AS.get(name, name))
             if name in ("bool", _BFLOAT16):
                 values = values != 0 if name == "bool" else widen_bfloat16(values)
-            device = self.device(stored.location)
-            self.storages[stored.key] = name, from_host(values, device)
+            self.storages[stored.key] = name, self.placed(values, stored.location)
         name, flat = self.storages[stored.key]
         if name != stored.dtype:
             raise ValueError("one storage has two dtypes")
@@ -254,12 +262,11 @@ def _load(file: Any, name: str, map_location: Any) -> Any:
     file.seek(start)
     reject_stand_in(head, name)
     try:
-        if head.startswith(b"PK"):
+        if head.startswith(b"PK\3\4"):
             return _load_archive(file, size, map_location)
         if head.startswith(b"\x80") and head[8:9] != b"{":
             return _load_old(file, size, map_location)
-        reason = "it is a safetensors file, which tensorweb.safetensors.load_file reads"
-        raise ValueError(reason if head[8:9] == b"{" else "torch.save did not write it")
+        raise ValueError("torch.save did not write it")
     except (OutOfMemoryError, DeviceError):
         raise
     except Refused as error:
@@ -281,7 +288,7 @@ def _load(file: Any, name: str, map_location: Any) -> Any:
         reason = (
             f"{error!s:.300}" if type(error) is ValueError else f"it is damaged ({error!r:.300})"
         )
-    raise FileFormatError(f"cannot read {name} as a checkpoint: {reason}")
+    raise refusal(name, CHECKPOINT, head, reason)
 
 
 def load(
@@ -295,6 +302,11 @@ def load(
     if map_location is not None and not (callable(map_location) or isinstance(map_location, dict)):
         map_location = Device(map_location)
     if not isinstance(f, (str, os.PathLike)):
+        if not hasattr(f, "seek"):
+            raise TypeError(
+                f"load() takes a path or a seekable file, not a {type(f).__name__}: wrap bytes in "
+                "io.BytesIO"
+            )
         return _load(f, "the data", map_location)
     with open(f, "rb") as file:
         return _load(file, os.fspath(f), map_location)

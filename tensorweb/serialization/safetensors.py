@@ -15,10 +15,13 @@ import numpy as np
 
 from tensorweb.core.devices import DeviceLike
 from tensorweb.core.errors import FileFormatError
+from tensorweb.core.layout import MAX_RANK
 from tensorweb.ops.creation import as_tensor
 from tensorweb.serialization.files import (
     HEAD_BYTES,
+    SAFETENSORS,
     FilePath,
+    refusal,
     reject_stand_in,
     replacing,
     widen_bfloat16,
@@ -26,7 +29,6 @@ from tensorweb.serialization.files import (
 from tensorweb.tensor import Tensor
 
 MAX_HEADER_BYTES = 100_000_000
-MAX_RANK = 64
 METADATA_KEY = "__metadata__"
 
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -91,11 +93,8 @@ def _parse_entry(name: str, fields: Any) -> _Entry:
 
 
 def _parse_header(file: BinaryIO, size: int) -> tuple[list[_Entry], dict[str, str]]:
-    opening = file.read(8)
-    length = int.from_bytes(opening, "little")
+    length = int.from_bytes(file.read(8), "little")
     if length > MAX_HEADER_BYTES:
-        if opening.startswith((b"PK\x03\x04", b"\x80\x02")):
-            raise _Malformed("it looks like a PyTorch checkpoint, which tensorweb.load reads")
         raise _Malformed(f"it does not start with a header of at most {MAX_HEADER_BYTES} bytes")
     if 8 + length > size:
         raise _Malformed(f"it is cut off inside its header, after {size} bytes")
@@ -128,12 +127,13 @@ def read_header(file: BinaryIO, name: str) -> tuple[list[_Entry], dict[str, str]
     """The tensors in the file's order, and the metadata. The file is left at the first tensor."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    reject_stand_in(file.read(HEAD_BYTES), name)
+    head = file.read(HEAD_BYTES)
+    reject_stand_in(head, name)
     file.seek(0)
     try:
         return _parse_header(file, size)
     except _Malformed as reason:
-        raise FileFormatError(f"cannot read {name} as safetensors: {reason}") from None
+        raise refusal(name, SAFETENSORS, head, str(reason)) from None
 
 
 def _read(file: Any, name: str, device: DeviceLike | None) -> dict[str, Tensor]:
@@ -159,6 +159,11 @@ def _write(file: BinaryIO, tensors: Mapping[str, Tensor], metadata: dict[str, st
             raise ValueError(f"{name!r} cannot name a tensor in a safetensors file")
         if not isinstance(tensor, Tensor):
             raise ValueError(f"{name!r} must be a tensor, but is {type(tensor).__name__}")
+        if tensor.is_sparse or tensor.dtype.is_complex:
+            raise ValueError(
+                f"{name!r} is sparse or complex: save its to_dense() or view_as_real(), or use "
+                "tw.save"
+            )
 
     # With the widest types first, every tensor is aligned for readers that map the file.
     ordered = sorted(tensors.items(), key=lambda item: -item[1].element_size())

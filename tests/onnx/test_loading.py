@@ -275,6 +275,20 @@ def test_load_url_fetches_the_data_beside_the_model(in_browser, tmp_path):
         assert (reports[-1], left) == ((size, size), [])
 
 
+def test_load_url_leaves_the_file_to_others_who_use_it(in_browser):
+    async def work(first, second):
+        import asyncio
+        import os
+
+        models = await asyncio.gather(*[tw.onnx.load_url(first) for _ in range(3)])
+        path = await tw.download(second)
+        await tw.onnx.load_url(second)
+        return len(models), os.path.getsize(path)
+
+    urls = [in_browser.serve(CONTENT, f"{name}.onnx") for name in ("together", "downloaded")]
+    assert in_browser(work, *urls) == (3, len(CONTENT))
+
+
 def test_a_bad_download_is_named_and_not_kept(in_browser, tmp_path):
     async def is_kept(url):
         import js

@@ -97,6 +97,14 @@ def test_what_people_put_in_checkpoints(zipped):
     assert loaded[3].dtype == tw.float64
 
 
+def test_a_function_may_choose_each_device(in_browser):
+    def devices(data):
+        ways = [lambda storage, _: storage.cuda(0), lambda storage, _: storage, lambda *_: None]
+        return [str(tw.load(io.BytesIO(data), map_location=way).device) for way in ways]
+
+    assert in_browser(devices, saved(torch.ones(2))) == ["webgl", "cpu", "wasm"]
+
+
 def test_sparse_tensors():
     original = torch.eye(3).to_sparse()
     file = io.BytesIO()
