@@ -124,6 +124,11 @@ def watched_by(current: Watcher, action: Callable[..., Made], *args: Any) -> Mad
         watch.current = outer
 
 
+def unwatched(action: Callable[..., Made], *args: Any) -> Made:
+    """Do something out of sight of the recorder, to which its results are then constants."""
+    return watched_by(_DIRECT, action, *args)
+
+
 @lru_cache(maxsize=4096, typed=True)
 def plan_for(kernel: Kernel, outputs: Layouts, inputs: Layouts) -> Plan | None:
     """The plan for a kernel, or None for a tuned kernel that the device declines."""

@@ -213,3 +213,24 @@ def dequantized_product(
         Node("Transpose", (names["b"],), (matrix,), order, right.opset, right.name),
         *graph.replaced_by("tensorweb.IntegerLinear", names["a"], matrix, *rest),
     ]
+
+
+_BLOCK_INPUTS = ("a", "b", "scales", "zeros", "groups", "bias")
+
+
+@fusions(*[("com.microsoft.MatMulNBits", *_BLOCK_INPUTS[:count]) for count in (3, 4, 6)])
+def unpacked_product(graph: Matcher, a: str, groups: str = "", bias: str = "", **_: str) -> Nodes:
+    """The new node reads only weights, so they are unpacked once, and not for each product."""
+    if groups:
+        return None
+    root, matrix = graph.root, f"{graph.root.outputs[0]}\0matrix"
+    unpack = root._replace(
+        op="tensorweb.BlockMatrix",
+        inputs=root.inputs[1:4],
+        outputs=(matrix,),
+        attributes={
+            key: value for key, value in root.attributes.items() if key != "accuracy_level"
+        },
+    )
+    product = ("tensorweb.Linear", a, matrix, bias) if bias else ("MatMul", a, matrix)
+    return [unpack, *graph.replaced_by(*product)]

@@ -16,6 +16,10 @@ from tensorweb.tensor import Tensor
 
 # These give no view of a weight where any of their inputs is computed.
 _MAKE_NEW_MEMORY = frozenset({"Add", "Sub", "Mul", "Div", "Where", "MatMul", "Gather", "Concat"})
+# The caches that these also give are new, or views of their first three inputs.
+_GIVE_CACHES = frozenset(
+    {"Attention", "com.microsoft.MultiHeadAttention", "com.microsoft.GroupQueryAttention"}
+)
 
 
 class Plan:
@@ -58,6 +62,8 @@ def _may_be_shared(graph: Graph, fixed: set[str]) -> list[bool]:
         sources = node.inputs if node.op in _MAKE_NEW_MEMORY else node.inputs[:1]
         if registry.get(node.op).kind == "pure" and fresh.intersection(sources):
             fresh.add(node.outputs[0])
+        if node.op in _GIVE_CACHES and fresh.issuperset(filter(None, node.inputs[:3])):
+            fresh.update(node.outputs)
     shared = []
     for name in graph.outputs:
         shared.append(name not in fresh)

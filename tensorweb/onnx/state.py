@@ -73,8 +73,8 @@ def roles_of(document: Document) -> dict[str, Role]:
             weights.update(node.inputs[1:])
         elif node.op == "Add":
             weights.update(name for name in node.inputs if _is_bias(name, node, document, products))
-        elif "quantizelinear" in node.op.lower() or "QLinear" in node.op or "QGemm" in node.op:
-            scales.update(node.inputs[1:])
+        else:
+            scales.update(_quantisation_inputs(node))
         if node.op == "BatchNormalization":
             statistics.update(node.inputs[3:])
 
@@ -91,6 +91,14 @@ def roles_of(document: Document) -> dict[str, Role]:
         else:
             roles[name] = "buffer" if stored.size > SMALL else "known"
     return roles
+
+
+def _quantisation_inputs(node: Node) -> list[str]:
+    """A node's scales and zero points. Only quantised operators have the latter."""
+    keys = registry.get(node.op).inputs
+    if not any("zero" in key for key in keys):
+        return []
+    return [name for key, name in zip(keys, node.inputs) if "scale" in key or "zero" in key]
 
 
 def _is_bias(name: str, addition: Node, document: Document, products: set[str]) -> bool:

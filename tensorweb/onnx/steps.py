@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
+from tensorweb.backends.dispatch import unwatched
 from tensorweb.core.devices import CPU, Device
 from tensorweb.core.errors import DeviceError, OutOfMemoryError
 from tensorweb.onnx.graph import Node, trimmed
 from tensorweb.onnx.operators import registry
 from tensorweb.onnx.stored import DTYPES, type_name
 from tensorweb.onnx.support import DTYPE_ATTRIBUTES
-from tensorweb.onnx.values import Known, as_numbers, unwatched
+from tensorweb.onnx.values import Known, as_numbers
 from tensorweb.ops.generator import Generator
 from tensorweb.tensor import Tensor
 

@@ -28,10 +28,13 @@ def check_support(document: Document) -> None:
     problems = Counter(_problems(document))
     if problems:
         lines = [line + f" ({count} times)" * (count > 1) for line, count in problems.items()]
+        way_out = "Export it without them, or cut it before them with outputs=[...]."
+        if any(".nchwc." in line for line in lines):
+            way_out = "ONNX Runtime has tuned it to one processor: load the original model."
         raise UnsupportedModelError(
             "tensorweb cannot run these parts of the model:\n  "
             + "\n  ".join(sorted(lines))
-            + "\nExport it without them, or cut it before them with outputs=[...]."
+            + f"\n{way_out}"
         )
 
 
@@ -59,6 +62,9 @@ def _node_problems(node: Node) -> Iterator[str]:
         yield f"{node.op} with {len(node.inputs)} inputs"
     if not node.outputs or (len(node.outputs) > 1 and node.op == "Identity"):
         yield f"{node.op} with {len(node.outputs)} outputs"
+    for at in operator.omits:
+        if any(node.outputs[at : at + 1]):
+            yield f"output {at} of {node.op}"
     given = [key for key, name in zip(operator.inputs, node.inputs) if name]
     for key in operator.required:
         if key not in given and key not in node.attributes and key not in PROVIDED:
@@ -66,7 +72,8 @@ def _node_problems(node: Node) -> Iterator[str]:
     allowed = (*operator.keywords, *operator.inputs[len(node.inputs) :])
     for key, value in node.attributes.items():
         is_graph = key in node.subgraphs
-        if key not in allowed or key in PROVIDED or is_graph != (key in SUBGRAPH_ATTRIBUTES):
+        is_reserved = key in PROVIDED and key not in operator.choices
+        if key not in allowed or is_reserved or is_graph != (key in SUBGRAPH_ATTRIBUTES):
             yield f"the attribute {key} of {node.op}"
         elif key in DTYPE_ATTRIBUTES:
             kind = type_name(value) if isinstance(value, int) else value

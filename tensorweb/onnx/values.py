@@ -7,14 +7,13 @@ on `cpu`, so reading one never waits for a device, and never ends a recording.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorweb.backends.dispatch import download, watch
+from tensorweb.backends.dispatch import download, unwatched
 from tensorweb.core.devices import CPU, Device
 from tensorweb.core.shapes import Shape
 from tensorweb.ops.launch import from_host
@@ -22,15 +21,6 @@ from tensorweb.tensor import Tensor
 
 # Known values up to this size compare by their contents, and the work on them is remembered.
 SMALL = 64
-
-
-def unwatched(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Call a function out of sight of the recorder, to which its results are then constants."""
-    outer, watch.current = watch.current, None
-    try:
-        return function(*args, **options)
-    finally:
-        watch.current = outer
 
 
 class Known:

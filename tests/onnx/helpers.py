@@ -11,7 +11,7 @@ onnxruntime.set_default_logger_severity(4)
 
 def model_of(text, opset=17, **weights):
     """The bytes of a graph in ONNX's text form, with arrays as its initialisers."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "own" : 1]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "own" : 1, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(f"{header} {text}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in weights.items())
     return model.SerializeToString()

@@ -27,8 +27,8 @@ def codes(dtype, *shape):
 
 def case(opset, body, x, functions="", **weights):
     """Nodes that read `x` and the weights. The results are the last node's."""
-    results = re.findall(r"(?:^|\n)\s*([\w, ]+) = ", body)[-1]
-    outputs = ", ".join(f"float[] {name}" for name in results.split(", "))
+    results = re.findall(r"(?:^|\n)\s*([\w, \"]+) = ", body)[-1]
+    outputs = ", ".join(f"float[] {name}" for name in results.split(", ") if name != '""')
     model = onnx.load_from_string(
         model_of(f"g (float[] x) => ({outputs}) {{ {body} }} {functions}", opset, **weights)
     )
@@ -217,7 +217,101 @@ def control_flow():
     yield case(17, body, BLOCK, functions, t=np.float32(0.2))
 
 
+def microsoft(call, x, results="y", **weights):
+    return case(17, f"{results} = com.microsoft.{call}", x, **weights)
+
+
+def int32(*values):
+    return np.array(values, np.int32)
+
+
+def fused_layers():
+    parts = {"w": normal(4, 4, 3, 3), "b": normal(4)}
+    for how in ('"Relu"', '"Clip", activation_params = [-1.0, 2.0]'):
+        call = f"FusedConv <pads = [1, 1, 1, 1], activation = {how}> (x, w, b, x)"
+        yield microsoft(call, IMAGE, **parts)
+    how = 'transB = 1, activation = "LeakyRelu", activation_alpha = 0.3'
+    yield microsoft(f"FusedGemm <{how}> (x, x, c)", ROWS, c=normal(5))
+    yield microsoft("FusedMatMul <transA = 1, alpha = 0.5> (x, x)", BLOCK)
+    yield microsoft("FusedMatMul <transBatchA = 1, transBatchB = 1, transB = 1> (x, x)", IMAGE)
+    for call in ("Gelu(x)", "BiasGelu(x, b)", "FastGelu(x, b)", "QuickGelu(x)"):
+        yield microsoft(call, BLOCK, b=normal(4))
+    parts = {"s": normal(2, 3, 4, seed=1), "g": normal(4), "b": normal(4, seed=1)}
+    yield microsoft("SkipLayerNormalization(x, s, g, b, g)", BLOCK, 'y, "", "", z', **parts)
+    yield microsoft("SkipSimplifiedLayerNormalization(x, s, g)", BLOCK, 'y, "", "", z', **parts)
+    yield case(17, "y = SimplifiedLayerNormalization(x, g)", BLOCK, **parts)
+    ids, tables = int32([3, 1, 0], [2, 2, 1]), {"w": normal(5, 4), "p": normal(9, 4)}
+    tables |= {"m": int32([1, 1, 0], [1, 1, 1]), "g": normal(4)}
+    yield microsoft("EmbedLayerNormalization(x, x, w, p, p, g, g, m)", ids, "y, n", **tables)
+
+
+def fused_attention():
+    x = normal(2, 3, 32)
+    parts = {"w": normal(32, 96) / 6, "b": normal(96), "p": normal(2, 2, 2, 4, 16)}
+    for mask in (int32(7, 5), int32(7, 6, 1, 0), int32([1] * 7, [1, 0, 1, 1, 1, 1, 1])):
+        call = "Attention <num_heads = 2, unidirectional = 1> (x, w, b, m, p)"
+        yield microsoft(call, x, "y, z", m=mask, **parts)
+    parts = {"k": normal(2, 5, 32), "b": normal(96), "m": int32(5, 2), "a": normal(1, 2, 3, 5)}
+    yield microsoft("MultiHeadAttention <num_heads = 2> (x, k, k, b, m, a)", x, **parts)
+    yield microsoft("MultiHeadAttention <num_heads = 2> (x, k, k)", x, k=normal(2, 2, 5, 16))
+    call = 'MultiHeadAttention <num_heads = 2, scale = 0.4> (x, x, x, "", "", "", p, p)'
+    yield microsoft(call, x, "y, k, v", p=normal(2, 2, 4, 16))
+    turns = {"c": np.cos(normal(9, 8)), "s": np.sin(normal(9, 8))}
+    for places in (integers(4), integers([0, 1, 2], [5, 8, 3])):
+        yield microsoft("RotaryEmbedding(x, i, c, s)", x, i=places, **turns)
+
+    heads = "num_heads = 2, kv_num_heads = 1"
+    for batch, length, past, how in [
+        (2, 3, 0, "do_rotary = 1"),
+        (2, 1, 5, "do_rotary = 1, rotary_interleaved = 1"),
+        (1, 3, 4, "local_window_size = 2, softcap = 2.0"),
+    ]:
+        parts = {"k": normal(batch, length, 16), "p": normal(batch, 1, past, 16), **turns}
+        parts |= {"n": int32(*[past + length - 1] * batch), "t": np.int32(past + length)}
+        for inputs, width in (("x, k, k", 32), ('x, "", ""', 64)):
+            call = f"GroupQueryAttention <{heads}, {how}> ({inputs}, p, p, n, t, c, s)"
+            yield microsoft(call, normal(batch, length, width), "y, u, v", **parts)
+    # Rows of different lengths, whose caches end in unspecified values.
+    parts = {"p": normal(2, 1, 5, 16), "n": int32(5, 2), "t": np.int32(6), **turns}
+    call = f'GroupQueryAttention <{heads}, do_rotary = 1> (x, "", "", p, p, n, t, c, s)'
+    yield case(17, f"a, u, v = com.microsoft.{call} \n y = Neg(a)", normal(2, 1, 64), **parts)
+
+
+def fused_and_quantised():
+    zero, scale = np.uint8(131), np.float32(0.02)
+    parts = {"w": codes(np.uint8, 6, 40), "s": abs(normal(40)), "z": zero, "b": normal(40)}
+    yield microsoft("DynamicQuantizeMatMul(x, w, s, z, b)", ROWS, **parts)
+    x = codes(np.uint8, 5, 6)
+    yield microsoft("MatMulIntegerToFloat(x, w, t, s, z, z, b)", x, t=scale, **parts)
+    parts = {"s": scale, "z": zero, "t": np.float32(1 / 256), "o": np.uint8(0)}
+    yield microsoft("QLinearSoftmax <opset = 13> (x, s, z, t, o)", x, **parts)
+    yield microsoft("QLinearWhere(c, x, s, z, x, t, o, s, z)", x, c=ROWS > 0, **parts)
+    parts = {"w": codes(np.uint8, 8, 24), "b": normal(24), "s": scale / 4, "z": zero}
+    call = 'QAttention <num_heads = 2> (x, w, b, s, s, "", z, z)'
+    yield microsoft(call, codes(np.uint8, 2, 3, 8), **parts)
+    parts = {"w": codes(np.uint8, 5, 4), "g": codes(np.uint8, 4), "s": scale, "z": zero}
+    call = 'QEmbedLayerNormalization(x, "", w, w, "", g, g, x, s, s, "", s, s, z, z, "", z, z)'
+    yield microsoft(call, int32([1, 1, 0]), "y, n", **parts)
+    parts = {"w": codes(np.uint8, 2, 4, 24), "r": codes(np.uint8, 2, 6, 24), "b": normal(2, 48)}
+    parts |= {"s": abs(normal(2, 24)) / 200, "z": np.full((2, 24), zero)}
+    how = 'hidden_size = 6, direction = "bidirectional"'
+    call = f'DynamicQuantizeLSTM <{how}> (x, w, r, b, "", "", "", "", s, z, s, z)'
+    yield microsoft(call, normal(3, 1, 4), "y, h, c", **parts)
+
+    for bits, zeros in [(4, None), (4, codes(np.uint8, 5, 2)), (4, ROWS[:, :3]), (8, x[:, :3])]:
+        parts = {"w": codes(np.uint8, 5, 3, 2 * bits), "s": normal(15), "b": normal(5)}
+        parts |= {} if zeros is None else {"z": zeros}
+        rest = "" if zeros is None else ', z, "", b'
+        call = f"MatMulNBits <K = 40, N = 5, block_size = 16, bits = {bits}> (x, w, s{rest})"
+        yield microsoft(call, normal(2, 3, 40), **parts)
+    parts = {"w": codes(np.uint8, 5, 16), "s": normal(5, 2), "z": codes(np.uint8, 5, 1)}
+    for rest in ("", ", z"):
+        call = f"GatherBlockQuantized <block_size = 16> (w, x, s{rest})"
+        yield microsoft(call, integers([4, 0, -2]), **parts)
+
+
 FAMILIES = (old_opsets, windows, resizes, recurrences, quantised, integers_and_slices, control_flow)
+FAMILIES += (fused_layers, fused_attention, fused_and_quantised)
 
 
 def run_twice(cases, device):

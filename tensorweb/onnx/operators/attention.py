@@ -8,6 +8,7 @@ from typing import Any
 import tensorweb as tw
 from tensorweb.core.dtypes import DType
 from tensorweb.nn import functional as F
+from tensorweb.nn.functional.attention import additive_mask
 from tensorweb.onnx.operators.elementwise import widened
 from tensorweb.onnx.operators.normalization import softmax
 from tensorweb.onnx.operators.registry import operator, single
@@ -42,7 +43,7 @@ def recognised_attention(
     ):
         scale *= single(1 if above is None else above) / single(1 if below is None else below)
     if hidden is not None:
-        mask = tw.where(hidden, query.new_full((), -inf), 0)
+        mask = additive_mask(hidden, query.dtype, true_hides=True)
     # The graph had no shapes to show that this is attention as the kernel knows it.
     scores_shape = (*query.shape[:-1], keys.shape[-1])
     if (
@@ -58,13 +59,19 @@ def recognised_attention(
     return (tw.where(weights.isnan(), 0, weights) if guarded else weights) @ value
 
 
-def _heads_first(x: Tensor, heads: int) -> Tensor:
+def heads_first(x: Tensor, heads: int) -> Tensor:
     """[batch, heads, length, size] from [batch, length, heads * size]."""
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(1, 2) if x.ndim == 3 else x
 
 
+def heads_last(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
 def _repeated(x: Tensor, heads: int) -> Tensor:
     """With each head, on axis 1, repeated next to itself until there are `heads`."""
+    if heads == x.shape[1]:
+        return x
     return x.unsqueeze(2).expand(-1, -1, heads // x.shape[1], *x.shape[2:]).flatten(1, 2)
 
 
@@ -115,8 +122,8 @@ def attention(
     right_window_size: int = -1,
     outputs: int,
 ) -> tuple[Tensor, ...]:
-    query = _heads_first(q, q_num_heads)
-    k, v = _heads_first(k, kv_num_heads), _heads_first(v, kv_num_heads)
+    query = heads_first(q, q_num_heads)
+    k, v = heads_first(k, kv_num_heads), heads_first(v, kv_num_heads)
     past = 0 if past_key is None else past_key.shape[2]
     if past_key is not None:
         k, v = tw.cat([past_key, k], 2), tw.cat([past_value, v], 2)
@@ -142,7 +149,7 @@ def attention(
         y = weights @ value
     else:
         y = F.scaled_dot_product_attention(query, key, value, bias, scale=scale)
-    return y.transpose(1, 2).flatten(2) if q.ndim == 3 else y, k, v, *stages
+    return heads_last(y) if q.ndim == 3 else y, k, v, *stages
 
 
 @operator("RotaryEmbedding")
@@ -156,7 +163,7 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
-    heads = _heads_first(x, num_heads)
+    heads = heads_first(x, num_heads)
     size = rotary_embedding_dim or heads.shape[-1]
     if position_ids is not None:
         cos, sin = cos[position_ids], sin[position_ids]
@@ -166,7 +173,7 @@ def rotary_embedding(
     y = tw.stack([cos * first - sin * second, sin * first + cos * second], axis).flatten(-2)
     if size < heads.shape[-1]:
         y = tw.cat([y, heads[..., size:]], -1)
-    return y.transpose(1, 2).flatten(2) if x.ndim == 3 else y
+    return heads_last(y) if x.ndim == 3 else y
 
 
 @operator("CausalConvWithState", activation=("none", "silu", "swish"))
@@ -207,12 +214,12 @@ def linear_attention(
     if ("gated" in update_rule, "delta" in update_rule) != (decay is not None, beta is not None):
         raise ValueError(f"decay and beta do not suit the update rule '{update_rule}'")
     heads, (batch, length, _) = v_num_heads or kv_num_heads, query.shape
-    q = _repeated(_heads_first(query.float(), q_num_heads), max(heads, q_num_heads))
+    q = _repeated(heads_first(query.float(), q_num_heads), max(heads, q_num_heads))
     q = q.unflatten(1, (heads, q.shape[1] // heads)) * (scale or q.shape[-1] ** -0.5)
-    k = _repeated(_heads_first(key.float(), kv_num_heads), heads)
-    v = _heads_first(value.float(), heads)
-    gates = None if decay is None else _heads_first(decay.float(), heads).exp()
-    rates = None if beta is None else _heads_first(beta.float(), beta.shape[2])
+    k = _repeated(heads_first(key.float(), kv_num_heads), heads)
+    v = heads_first(value.float(), heads)
+    gates = None if decay is None else heads_first(decay.float(), heads).exp()
+    rates = None if beta is None else heads_first(beta.float(), beta.shape[2])
 
     shape = (batch, heads, k.shape[3], v.shape[3])
     state = k.new_zeros(shape) if past_state is None else past_state.float()

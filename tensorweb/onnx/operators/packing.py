@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorweb as tw
 from tensorweb.core.dtypes import DType
+from tensorweb.core.shapes import divide_up
 from tensorweb.onnx.operators.registry import operator, single
 from tensorweb.onnx.operators.shapes import padded
 from tensorweb.tensor import Tensor
@@ -13,7 +14,7 @@ from tensorweb.tensor import Tensor
 
 def _joined(digits: Tensor, radix: int, count: int) -> Tensor:
     """Numbers from each `count` digits of the last axis."""
-    groups = -(-digits.shape[-1] // count)
+    groups = divide_up(digits.shape[-1], count)
     whole = padded(digits, [(0, groups * count - digits.shape[-1])], 0)
     return (whole.unflatten(-1, (groups, count)) * _powers(radix, count, digits)).sum(-1)
 

@@ -80,7 +80,7 @@ def _gru_cell(
     return cell
 
 
-def _lstm_cell(
+def lstm_cell(
     weight: Tensor,
     f: Activation,
     g: Activation,
@@ -88,13 +88,14 @@ def _lstm_cell(
     peepholes: Any,
     input_forget: int,
     is_usual: bool,
+    multiply: Callable[..., Tensor] = product,
     **_: Any,
 ) -> Cell:
     peeps = None if peepholes is None else peepholes.chunk(3)
 
     def cell(x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
         hidden, memory = state
-        enter, leave, keep, news = product(hidden, weight, x).chunk(4, 1)
+        enter, leave, keep, news = multiply(hidden, weight, x).chunk(4, 1)
         if is_usual:
             memory = next_lstm_cell(enter, keep, news, memory)
             return [next_lstm_hidden(leave, memory), memory]
@@ -125,8 +126,9 @@ def _unroll(
     return tw.stack(outputs[::-1] if backwards else outputs), *state
 
 
-def _register(name: str, make_cell: Callable[..., Cell], defaults: tuple[str, ...]) -> None:
-    @operator(name, direction=("forward", "reverse", "bidirectional"), activations=_NAMES)
+def recurrence(make_cell: Callable[..., Cell], *defaults: str) -> Callable[..., tuple[Tensor, ...]]:
+    """The operator that unrolls a kind of cell, which has these activations unless told others."""
+
     def recurrent(
         x: Tensor,
         w: Tensor,
@@ -148,7 +150,7 @@ def _register(name: str, make_cell: Callable[..., Cell], defaults: tuple[str, ..
         linear_before_reset: int = 0,
     ) -> tuple[Tensor, ...]:
         functions = _activations(activations or defaults * 2, activation_alpha, activation_beta)
-        initial = [initial_h, initial_c][: 1 + (name == "LSTM")]
+        initial = [initial_h, initial_c] if defaults == LSTM_ACTIVATIONS else [initial_h]
         if layout:
             x = x.transpose(0, 1)
             initial = [None if part is None else part.transpose(0, 1) for part in initial]
@@ -179,11 +181,19 @@ def _register(name: str, make_cell: Callable[..., Cell], defaults: tuple[str, ..
         y, *last = (tw.stack(parts, -3) for parts in zip(*passes))
         return (y.movedim(2, 0), *[part.transpose(0, 1) for part in last]) if layout else (y, *last)
 
+    return recurrent
+
 
 def _clipped(activation: Activation, limit: float, x: Tensor) -> Tensor:
     return activation(x.clamp(-limit, limit))
 
 
-_register("RNN", _rnn_cell, ("Tanh",))
-_register("GRU", _gru_cell, ("Sigmoid", "Tanh"))
-_register("LSTM", _lstm_cell, ("Sigmoid", "Tanh", "Tanh"))
+CHOICES: dict[str, Any] = {
+    "direction": ("forward", "reverse", "bidirectional"),
+    "activations": _NAMES,
+}
+LSTM_ACTIVATIONS = "Sigmoid", "Tanh", "Tanh"
+
+operator("RNN", **CHOICES)(recurrence(_rnn_cell, "Tanh"))
+operator("GRU", **CHOICES)(recurrence(_gru_cell, "Sigmoid", "Tanh"))
+operator("LSTM", **CHOICES)(recurrence(lstm_cell, *LSTM_ACTIVATIONS))

@@ -33,7 +33,10 @@ FAMILIES = (
     "losses",
     "signal",
     "packing",
-    "microsoft",
+    "microsoft_fused",
+    "microsoft_attention",
+    "microsoft_blocks",
+    "microsoft_quantized",
 )
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -56,6 +59,7 @@ class Operator(NamedTuple):
     keywords: tuple[str, ...]
     reads: tuple[str, ...]
     operands: tuple[str, ...]
+    omits: tuple[int, ...]
     choices: dict[str, Collection[Any]]
 
 
@@ -69,13 +73,15 @@ def operator(
     reads: str = "",
     operands: str = "",
     others: tuple[str, ...] = (),
+    omits: tuple[int, ...] = (),
     **choices: Collection[Any],
 ) -> Callable[[Definition], Definition]:
     """Register a function under one or more names. Lists of names are separated by spaces.
 
     The inputs in `reads` arrive as Python numbers or lists. Those in `operands` arrive as a number
     where one is known, and else as a tensor. `others` are the attributes that a `**` parameter
-    takes, and `choices` gives the values that attributes may have.
+    takes, and `choices` gives the values that attributes may have. `omits` numbers the results
+    that the function does not compute, which a model therefore must not use.
     """
 
     def register(function: Definition) -> Definition:
@@ -83,13 +89,16 @@ def operator(
         inputs = code.co_varnames[: code.co_argcount]
         keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
         required = inputs[: len(inputs) - len(function.__defaults__ or ())]
+        # An input before a required one has no default, so its type says if it may be omitted.
+        required = tuple(
+            key for key in required if "| None" not in function.__annotations__.get(key, "")
+        )
         required += tuple(key for key in keywords if key not in (function.__kwdefaults__ or ()))
         variadic = bool(code.co_flags & _VARIADIC_FLAG)
-        read, taken = tuple(reads.split()), tuple(operands.split())
-        for name in names.split():
-            _OPERATORS[name] = Operator(
-                function, kind, inputs, required, variadic, keywords + others, read, taken, choices
-            )
+        signature = inputs, required, variadic, keywords + others
+        roles = tuple(reads.split()), tuple(operands.split())
+        entry = Operator(function, kind, *signature, *roles, omits, choices)
+        _OPERATORS.update(dict.fromkeys(names.split(), entry))
         return function
 
     return register

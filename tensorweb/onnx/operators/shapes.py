@@ -10,7 +10,7 @@ import numpy as np
 
 import tensorweb as tw
 from tensorweb.core.devices import Device
-from tensorweb.core.shapes import Shape, wrap_axis
+from tensorweb.core.shapes import Shape, divide_up, wrap_axis
 from tensorweb.nn import functional as F
 from tensorweb.onnx.operators.registry import Ints, listed, operator, single
 from tensorweb.ops.launch import from_host
@@ -91,7 +91,7 @@ def split_up(
 ) -> tuple[Tensor, ...]:
     if not split:
         size, count = x.shape[axis], num_outputs or outputs
-        part = ceil(size / count)
+        part = divide_up(size, count)
         split = [min(part, max(size - number * part, 0)) for number in range(outputs)]
         split += [size - sum(split)] * (outputs < count)
     return tuple(x.split(list(split), axis))
