@@ -73,7 +73,7 @@ def wrap_axes(axes: int | Iterable[int] | None, rank: int) -> Shape:
         return tuple(range(rank))
     if type(axes) is int and -rank <= axes < rank:
         return (axes % rank,)
-    if isinstance(axes, (tuple, Iterable)) and getattr(axes, "ndim", 1):
+    if isinstance(axes, (tuple, Iterable)) and getattr(axes, "ndim", None) != 0:
         return _wrapped(rank, *map(index, axes))
     return _wrapped(rank, index(axes))  # type: ignore[arg-type]
 

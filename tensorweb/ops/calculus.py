@@ -41,7 +41,7 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tupl
     if x is not None and dx is not None:
         raise TypeError("give either x or dx, not both")
     axis = y._axis(dim) - y.ndim
-    heights = add(*pairs_along(y.to(floating(y.dtype)), axis, 1))
+    heights = add(*pairs_along(y, axis, 1))
     if x is None:
         return heights / 2 * (1 if dx is None else dx), axis
     if x.ndim == 1:
@@ -68,14 +68,14 @@ def cumulative_trapezoid(
 
 def _derivative(input: Tensor, spacing: Any, axis: int, edge_order: int) -> Tensor:
     """The slope at each point of the parabola through it and its neighbours."""
-    values = input.to(floating(input.dtype)).movedim(axis, -1)
+    values = input.movedim(axis, -1)
     count = values.shape[-1]
     require(count > edge_order, "gradient needs edge_order + 1 or more points along each dim")
     if isinstance(spacing, Tensor) and spacing.ndim:
         require(spacing.shape == (count,), "gradient needs one coordinate for each point")
         steps = diff(spacing).to(floating(spacing.dtype))
     else:
-        steps = values.new_ones(count - 1) * spacing
+        steps = values.new_ones(count - 1, dtype=floating(values.dtype)) * spacing
     slopes = diff(values) / steps
     before, after = pairs_along(steps, 0, 1)
     bends = diff(slopes) / (before + after)

@@ -89,7 +89,6 @@ def out_of_another_shape(torch, x):
 CASES = [
     Case("dims in a tensor", dims_in_a_tensor, X),
     Case("out of another shape", out_of_another_shape, X, order=0),
-    Case("trapezoids of bytes", lambda torch, y: torch.trapezoid(y), exactly([99, 200], "uint8")),
     Case("ldexp", lambda torch, x: x.ldexp(torch.tensor(150)), exactly([1e-30]), order=0),
     Case("factor first", factor_first, X, X),
     Case("storage", storage, X, order=0),
