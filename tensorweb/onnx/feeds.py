@@ -23,12 +23,15 @@ class _Inlet:
         self.is_optional, self.is_sequence = "optional" in kind, "seq" in kind
         self.dtype = DTYPES.get(port.element_type or "")
         self.sizes = [(at, size) for at, size in enumerate(port.shape or ()) if type(size) is int]
+        self.passed: tuple[Any, ...] = ()  # the dtype and shape of the last array that was right
         self.takes = f"takes {kind}" + ("" if port.shape is None else f" of shape {port.shape}")
 
     def complaint(self, detail: str) -> str:
         return f"The input '{self.name}' {self.takes}, {detail}"
 
     def accept(self, feed: Any, device: Device) -> Any:
+        if type(feed) is np.ndarray and (feed.dtype, feed.shape) == self.passed:
+            return from_host(feed, device)
         if feed is None:
             if not self.is_optional:
                 raise ValueError(f"The input '{self.name}' is missing: it {self.takes}.")
@@ -44,6 +47,7 @@ class _Inlet:
             len(shape) != len(self.shape) or any(shape[at] != size for at, size in self.sizes)
         ):
             raise ValueError(self.complaint(f"and got the shape {list(shape)}."))
+        self.passed = tensor.dtype.numpy, shape
         return tensor
 
     def tensor(self, feed: Any, device: Device) -> Tensor:
@@ -79,12 +83,11 @@ class Inlets:
     def accept(self, feeds: Mapping[str, Any], device: Device) -> dict[str, Any]:
         """A value for each input, and for each initialiser that is overridden."""
         values = {}
-        for name in feeds:
-            if name in self.overridable:
-                values[name] = self.overridable[name].accept(feeds[name], device)
-            elif name not in self.required:
+        for name in feeds.keys() - self.required.keys():
+            if name not in self.overridable:
                 names = list(self.required)
                 raise ValueError(f"The model has no input '{name}'. Its inputs are {names}.")
+            values[name] = self.overridable[name].accept(feeds[name], device)
         for name, inlet in self.required.items():
             values[name] = inlet.accept(feeds.get(name), device)
         return values

@@ -38,6 +38,7 @@ class Model(Module):
         self.overridable = tuple(document.overridable)
         self.metadata = document.metadata
         self._inlets = Inlets(self.inputs, self.overridable)
+        self._output_names = [port.name for port in self.outputs]
         self._graph = document.graph
         self._constants: dict[str, Known] = {}
         self._weights: dict[str, Stored] = {}
@@ -79,7 +80,7 @@ class Model(Module):
 
     @property
     def device(self) -> Device:
-        return self._marker.device
+        return self._buffers["_marker"]._layout.device
 
     def _runner(self, overridden: frozenset[str]) -> Runner:
         key = (self.training, overridden)
@@ -100,8 +101,8 @@ class Model(Module):
         """The outputs by name, from the inputs by name."""
         device = self.device
         values = self._inlets.accept(feeds, device)
-        results = self._runner(frozenset(values.keys() - self._inlets.required))(values, device)
-        return {port.name: result for port, result in zip(self.outputs, results)}
+        runner = self._runner(frozenset(values.keys() & self._inlets.overridable.keys()))
+        return dict(zip(self._output_names, runner(values, device)))
 
     def forward(self, /, *args: Any, **named: Any) -> Any:
         """The output, or a tuple of several, from inputs in their order or by name."""
@@ -113,7 +114,7 @@ class Model(Module):
         if twice := named.keys() & names[: len(args)]:
             raise TypeError(f"The model got the input '{twice.pop()}' twice.")
         results = self.run(dict(zip(names, args)) | named)
-        ordered = tuple(results[port.name] for port in self.outputs)
+        ordered = tuple(results[name] for name in self._output_names)
         return ordered[0] if len(ordered) == 1 else ordered
 
     def _apply(self, *args: Any, **options: Any) -> Any:

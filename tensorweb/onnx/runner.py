@@ -7,9 +7,8 @@ from typing import Any
 
 from tensorweb.autograd.mode import is_grad_enabled
 from tensorweb.autograd.tape import needs_grad
-from tensorweb.backends.dispatch import watch
+from tensorweb.backends.dispatch import watcher
 from tensorweb.compiler.compiled import Compiled
-from tensorweb.compiler.recorder import Recorder
 from tensorweb.core.devices import CPU, Device
 from tensorweb.onnx.plan import Plan
 from tensorweb.onnx.steps import Context
@@ -54,7 +53,7 @@ class Runner:
         self._prepared_for: Any = None
 
     def __call__(self, feeds: dict[str, Any], device: Device) -> list[Any]:
-        if self._training or isinstance(watch.current, Recorder):
+        if self._training or watcher().records:
             return self._from_weights(feeds, device)
         weights = self._from_weights.weights()
         if is_grad_enabled():
@@ -79,12 +78,16 @@ class Runner:
 
 
 def _outputs(plan: Plan, feeds: dict[str, Any], context: Context) -> list[Any]:
-    results = plan.program.run(feeds, context)
-    return [_handed_out(*pair, context.device) for pair in zip(results, plan.may_be_shared)]
+    results, device = plan.program.run(feeds, context), context.device
+    return [
+        _handed_out(value, shared, device) for value, shared in zip(results, plan.may_be_shared)
+    ]
 
 
 def _handed_out(value: Any, may_be_shared: bool, device: Device) -> Any:
     """A result that the caller may write to without changing the model."""
+    if type(value) is Tensor and value._layout.is_contiguous and not may_be_shared:
+        return value
     if isinstance(value, list):
         return [_handed_out(item, True, device) for item in value]
     if value is None:

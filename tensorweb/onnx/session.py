@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from warnings import warn
 
 import tensorweb as tw
-from tensorweb.autograd.mode import no_grad
+from tensorweb.autograd.mode import in_grad_mode
+from tensorweb.backends.dispatch import download
 from tensorweb.core.devices import CPU, WEBGL, DeviceLike
 from tensorweb.onnx.graph import Port
 from tensorweb.onnx.loading import Source, load
@@ -34,8 +36,10 @@ class InferenceSession:
         if isinstance(sess_options, DeviceLike):
             sess_options, device = None, sess_options
         paired = [entry[1] for entry in providers or () if not isinstance(entry, str)]
-        _warn_if_unused("sess_options", sess_options is not None)
-        _warn_if_unused("provider options", any((*paired, *(provider_options or ()))))
+        if sess_options is not None:
+            _warn_of_unused("sess_options")
+        if any((*paired, *(provider_options or ()))):
+            _warn_of_unused("provider options")
         self.model = load(path_or_bytes, _preferred(providers or ()) if device is None else device)
 
     def run(
@@ -45,14 +49,14 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Any]:
         """The named outputs, or all if none is named."""
-        _warn_if_unused("run_options", run_options is not None)
-        names = [port.name for port in self.model.outputs]
+        if run_options is not None:
+            _warn_of_unused("run_options")
+        results = in_grad_mode(False, self.model.run, input_feed)
         for name in output_names or ():
-            if name not in names:
-                raise ValueError(f"The model has no output '{name}'. Its outputs are {names}.")
-        with no_grad():
-            results = self.model.run(input_feed)
-            return [_to_numpy(results[name]) for name in output_names or names]
+            if name not in results:
+                raise ValueError(f"The model has no output '{name}'. It has {list(results)}.")
+        names = output_names or [port.name for port in self.model.outputs]
+        return [_to_numpy(results[name]) for name in names]
 
     def get_inputs(self) -> list[Port]:
         return list(self.model.inputs)
@@ -70,15 +74,12 @@ class InferenceSession:
         return [_GPU_PROVIDER, _CPU_PROVIDER] if self.model.device is WEBGL else [_CPU_PROVIDER]
 
 
-def _warn_if_unused(what: str, is_given: bool) -> None:
-    if is_given:
-        from warnings import warn
-
-        warn(
-            f"tensorweb does not use {what}, which change no result. It optimises every graph; "
-            "`device=` picks the device, and `tw.start_threads()` the number of threads.",
-            stacklevel=3,
-        )
+def _warn_of_unused(what: str) -> None:
+    warn(
+        f"tensorweb does not use {what}, which change no result. It optimises every graph; "
+        "`device=` picks the device, and `tw.start_threads()` the number of threads.",
+        stacklevel=3,
+    )
 
 
 def _preferred(providers: Sequence[Any]) -> DeviceLike | None:
@@ -96,4 +97,4 @@ def _to_numpy(value: Any) -> Any:
         return [_to_numpy(item) for item in value]
     if value is None:
         return None
-    return value.numpy().copy() if value.device is CPU else value.numpy()
+    return download(value).copy() if value._layout.device is CPU else download(value)
