@@ -13,6 +13,7 @@ from tensorweb.core import dtypes
 from tensorweb.formula import division, exponential, special, trigonometric
 from tensorweb.formula.expression import operand, walk
 from tensorweb.formula.function import expand
+from tests.test_cases import LARGE_GPU
 
 FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 SPECIAL = [0.0, 0.5, 1.0, 2.0, 3.0, 100.0, 1e9, 1e-40, 1e38, math.inf, math.nan]
@@ -110,11 +111,11 @@ def test_error_bound(name, dtype, full):
 
 
 @pytest.mark.parametrize("device", ["wasm", "webgl"])
-def test_error_bounds_survive_compilation(in_browser, device):
+def test_error_bounds_survive_compilation(shared_page, device):
     inputs = {name: arguments_for(name, np.float32, 5000) for name in UNARY}
     inputs["lgamma"] = abs(inputs["lgamma"])
     inputs["digamma"] = abs(inputs["digamma"]) + 3
-    results = in_browser(
+    results = shared_page(env=LARGE_GPU)(
         lambda: {n: getattr(tw, n)(tw.tensor(x, device=device)) for n, x in inputs.items()}
     )
     single, errors = np.finfo(np.float32), {}

@@ -5,13 +5,14 @@ import pytest
 import tensorweb as tw
 from tests.backends import fuzz_images
 from tests.backends.fuzz import run_trials
+from tests.test_cases import LARGE_GPU
 
 # For each target: its device, the options of its page, and its trials of each kernel.
 TARGETS = {
     "relaxed-simd": ("wasm", {}, 80),
     "plain-simd": ("wasm", {"env": {"TENSORWEB_RELAXED_SIMD": "0"}}, 25),
     "threads": ("wasm", {"isolated": True, "threads": 3}, 25),
-    "webgl": ("webgl", {}, 12),
+    "webgl": ("webgl", {"env": LARGE_GPU}, 12),
 }
 KERNELS = [name.removeprefix("fuzz_") for name in vars(fuzz_images) if name.startswith("fuzz_")]
 

@@ -7,6 +7,7 @@ from tensorweb.backends import kernels
 from tensorweb.core import dtypes
 from tensorweb.formula.expression import cast
 from tests.backends.fuzz import SIZES, run_trials, seen
+from tests.test_cases import LARGE_GPU
 
 
 def check_product(trial, left_dtype=None):
@@ -47,8 +48,8 @@ def test_every_value_is_exact(shared_page, options):
     assert shared_page(**options)(run_trials, check_product, "wasm", range(40)) == ([], 40)
 
 
-def test_tiles_of_floats_are_exact(in_browser):
-    failures, accepted = in_browser(run_trials, check_product, "webgl", range(16))
+def test_tiles_of_floats_are_exact(shared_page):
+    failures, accepted = shared_page(env=LARGE_GPU)(run_trials, check_product, "webgl", range(16))
     assert not failures
     assert accepted >= 4
 
