@@ -10,20 +10,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote, unquote, urlsplit
 
+from tensorweb.host.publishing import is_public
+
 ISOLATION_HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
 }
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") and name not in (".well-known", ".nojekyll")
-
-
-def is_public(path: Path, folder: Path) -> bool:
-    """Whether a path lies in the folder, links followed, and under no hidden name such as .git."""
-    real, root = path.resolve(), folder.resolve()
-    return real.is_relative_to(root) and not any(map(is_hidden, real.relative_to(root).parts))
 
 
 class Server(ThreadingHTTPServer):

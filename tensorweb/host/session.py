@@ -13,10 +13,10 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from tensorweb.host import HostError, guest
+from tensorweb.host.publishing import belongs_to_tools
 from tensorweb.host.runtime import runtime_files
 from tensorweb.host.server import Server
 from tensorweb.host.shipping import pickle_call
-from tensorweb.host.site import belongs_to_tools
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")

@@ -11,8 +11,9 @@ from tensorweb.host import HostError
 from tensorweb.host.assets import SETTINGS_FILE, asset_files
 from tensorweb.host.cache import npm_package
 from tensorweb.host.precompile import precompiled_wheel
+from tensorweb.host.publishing import belongs_to_tools, is_public
 from tensorweb.host.runtime import RUNTIME_FOLDER, runtime_files
-from tensorweb.host.server import ISOLATION_HEADERS, Server, is_hidden, is_public
+from tensorweb.host.server import ISOLATION_HEADERS, Server
 from tensorweb.serialization.files import replacing
 
 # Lists what a build wrote, so that the next one can tell its own files from the user's.
@@ -28,12 +29,6 @@ ISOLATING_PACKAGE = (
 _PAGE_OPENINGS = (rb"<head(\s[^>]*)?>", rb"<!doctype[^>]*>", rb"^(\xef\xbb\xbf)?")
 
 Files = dict[str, bytes | Path]
-
-
-def belongs_to_tools(path: Path) -> bool:
-    """Whether a file or folder is not the user's own work: hidden, an environment, or a cache."""
-    named = is_hidden(path.name) or path.name in ("__pycache__", "node_modules")
-    return named or (path / "pyvenv.cfg").exists()
 
 
 def _require_folder(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The Reduce family in stages, and the plain Matmul, which is a sum of products.
+"""The Reduce family in stages.
 
 A fragment folds a stretch of the reduced axes for four outputs. A long reduction leaves partial
 results for a further stage, which keeps the GPU full and float sums accurate.
@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from math import prod
 
 from tensorweb.backends import kernels
-from tensorweb.backends.axes import with_unit_axes
 from tensorweb.backends.webgl.addressing import TEXEL, Reader, coordinates, distance, locate
 from tensorweb.backends.webgl.formulas import literal, type_of
 from tensorweb.backends.webgl.maps import computed, emit_map, operands_of, with_position
 from tensorweb.backends.webgl.routine import Routine, Scalars
 from tensorweb.backends.webgl.shader import Shader
+from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View, counter
 from tensorweb.backends.webgl.writes import whole
 from tensorweb.core import dtypes
@@ -30,7 +30,6 @@ from tensorweb.formula.expression import (
     operand,
     substitute,
     where,
-    widen,
 )
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 64, 2048
@@ -156,9 +155,7 @@ def _fold(
         steps = [(*step[:-1], 4 * step[-1]) for step in steps]
 
     length, groups = prod(lengths), output.size if by_lanes else divide_up(output.size, 4)
-    stretch = length * groups // routine.limits.busy_fragments
-    stretch = min(max(stretch, _SHORTEST_STRETCH), _LONGEST_STRETCH)
-    stretches = 1 if length <= 2 * stretch else divide_up(length, stretch)
+    stretches = _stretches(length, groups, routine.limits)
     stretch = divide_up(length, stretches)
     is_last = stretches == 1 and not by_lanes
     target = output.memory if is_last else routine.block(dtype, 4 * groups * stretches)
@@ -184,7 +181,7 @@ def _fold(
         values = map(Reader.load, readers, distances)
         term = shader.apply(kernel.before, dict(zip(numbers, values, strict=True)))
         shader.line(accumulation(shader, kernel.combine, dtype, total, term, is_inside))
-    shader.store(0, apply_tail(shader, kernel.tail, total, rest) if is_last else total)
+    shader.store(0, _apply_tail(shader, kernel.tail, total, rest) if is_last else total)
     shader.draw(fetches=4 * stretch * len(views))
 
     if not is_last:
@@ -192,6 +189,13 @@ def _fold(
         strides = (*[lanes * step for step in dense_strides(output.shape)], 4 * groups, 1)
         partial = View(target, (*output.shape, stretches, lanes), strides)
         _fold(routine, kernel._replace(before=operand(0, dtype)), output, [partial], rest, scalars)
+
+
+def _stretches(length: int, groups: int, limits: Limits) -> int:
+    """How many fragments share the terms of each of so many groups of four results."""
+    stretch = length * groups // limits.busy_fragments
+    stretch = min(max(stretch, _SHORTEST_STRETCH), _LONGEST_STRETCH)
+    return 1 if length <= 2 * stretch else divide_up(length, stretch)
 
 
 def _runs(views: Sequence[View], steps: Sequence[Sequence[int]]) -> dict[int, bool]:
@@ -209,29 +213,9 @@ def _runs(views: Sequence[View], steps: Sequence[Sequence[int]]) -> dict[int, bo
     return {n: not any(value % 4 for value in values) for n, values in starts.items()}
 
 
-def apply_tail(shader: Shader, tail: Expr, result: str, rest: Sequence[View]) -> str:
+def _apply_tail(shader: Shader, tail: Expr, result: str, rest: Sequence[View]) -> str:
     """An expression for a tail, whose further inputs have their axes in the target's order."""
     numbers = [number for number in operands_of(tail) if number]
     readers = locate(shader, [rest[number - 1] for number in numbers])
     operands = {number: reader.load() for number, reader in zip(numbers, readers, strict=True)}
     return shader.apply(tail, {0: result, **operands})
-
-
-def emit_plain_matmul(
-    routine: Routine,
-    kernel: kernels.Matmul,
-    output: View,
-    inputs: Sequence[View],
-    scalars: Scalars,
-) -> None:
-    left, right, *rest = inputs
-    rank = len(output.shape)
-    shape, batch = (*output.shape, left.shape[-1]), range(rank - 2)
-    factors = [
-        left.spread(shape, (*batch, rank - 2, rank)),
-        right.spread(shape, (*batch, rank, rank - 1)),
-    ]
-    product = widen(operand(0, left.dtype)) * widen(operand(1, right.dtype))
-    output, *rest = map(with_unit_axes, (output, *rest))
-    summed = kernels.Reduce("sum", (rank,), 2, product, kernel.tail)
-    emit_reduce(routine, summed, output, [*factors, *rest], scalars)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorweb.backends import dispatch, kernels
+from tensorweb.backends.axes import with_unit_axes
 from tensorweb.backends.interface import Layouts, Recipe
 from tensorweb.backends.webgl.maps import computed
 from tensorweb.backends.webgl.products.factors import Factor
@@ -19,7 +20,7 @@ from tensorweb.backends.webgl.products.operands import (
     with_weights,
 )
 from tensorweb.backends.webgl.products.tiles import TINY
-from tensorweb.backends.webgl.reductions import emit_plain_matmul
+from tensorweb.backends.webgl.reductions import emit_reduce
 from tensorweb.backends.webgl.routine import Emitter, Routine, Scalars
 from tensorweb.backends.webgl.textures import Limits
 from tensorweb.backends.webgl.views import View
@@ -45,13 +46,34 @@ def plan_matmul(
 ) -> Emitter | Recipe:
     (output,), (left, right, *_) = outputs, inputs
     if not (left.dtype.is_floating_point and _can_tile(output, left.shape[-1], 1, limits)):
-        return lambda routine, outputs, *rest: emit_plain_matmul(routine, kernel, *outputs, *rest)
+        return lambda routine, outputs, *rest: _emit_plain_matmul(routine, kernel, *outputs, *rest)
     ready, last = Ready(emit_matmul, kernel), right.rank - 1
     is_fine = min(right.shape[-2:]) < 4 or is_aligned(right, last) or is_aligned(right, last - 1)
     align = None if is_fine else aligner(right, last, limits)
     if align is None:
         return plan_ready(ready)
     return with_weights(ready, inputs, lambda b: align(b) if dispatch.is_steady(b) else b)
+
+
+def _emit_plain_matmul(
+    routine: Routine,
+    kernel: kernels.Matmul,
+    output: View,
+    inputs: Sequence[View],
+    scalars: Scalars,
+) -> None:
+    """As a reduction, which takes any dtype."""
+    left, right, *rest = inputs
+    rank = len(output.shape)
+    shape, batch = (*output.shape, left.shape[-1]), range(rank - 2)
+    factors = [
+        left.spread(shape, (*batch, rank - 2, rank)),
+        right.spread(shape, (*batch, rank, rank - 1)),
+    ]
+    product = widen(operand(0, left.dtype)) * widen(operand(1, right.dtype))
+    output, *rest = map(with_unit_axes, (output, *rest))
+    summed = kernels.Reduce("sum", (rank,), 2, product, kernel.tail)
+    emit_reduce(routine, summed, output, [*factors, *rest], scalars)
 
 
 def plan_integer_matmul(
