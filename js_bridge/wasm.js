@@ -62,8 +62,23 @@ function largestMemory(pages, shared) {
   }
 }
 
-/** @param {number} mostPages */
-function createEngine(mostPages) {
+/** @typedef {{copy(): PythonBytes, getBuffer(): {data: Uint8Array, release(): void}}} PythonBytes */
+
+/**
+ * Python's whole heap, of which any of its buffers is a view.
+ * @param {PythonBytes} bytes
+ */
+function heapOf(bytes) {
+  const buffer = bytes.getBuffer();
+  const heap = buffer.data.buffer;
+  buffer.release();
+  return heap;
+}
+
+/** @param {number} mostPages @param {PythonBytes} anyBytes */
+function createEngine(mostPages, anyBytes) {
+  const anchor = anyBytes.copy(); // an argument's own proxy dies with the call
+  let heap = heapOf(anchor);
   const shared = globalThis.crossOriginIsolated === true;
   const { memory, pages } = largestMemory(mostPages, shared);
   /** @type {WebAssembly.Module} */
@@ -80,21 +95,15 @@ function createEngine(mostPages) {
     pages,
     cores: globalThis.navigator?.hardwareConcurrency ?? 1,
 
-    /** @type {(address: number, length: number) => Uint8Array} */
-    bytes: (address, length) => new Uint8Array(memory.buffer, address, length),
-
-    /** Copy a Python buffer in, or else fill it, wherever in Pyodide's heap it lies.
-     * @param {number} address @param {boolean} isInwards
-     * @param {{getBuffer(): {data: Uint8Array, release(): void}}} bytes */
-    copy(address, bytes, isInwards) {
-      const buffer = bytes.getBuffer();
-      try {
-        const here = new Uint8Array(memory.buffer, address, buffer.data.length);
-        if (isInwards) here.set(buffer.data);
-        else buffer.data.set(here);
-      } finally {
-        buffer.release();
-      }
+    /** Copy bytes from Python's heap, or else to it. Only numbers cross, which is quickest.
+     * @param {number} address @param {number} pointer @param {number} length
+     * @param {boolean} isInwards */
+    copy(address, pointer, length, isInwards) {
+      if (!heap.byteLength) heap = heapOf(anchor); // growth has detached it
+      const here = new Uint8Array(memory.buffer, address, length);
+      const there = new Uint8Array(heap, pointer, length);
+      if (isInwards) here.set(there);
+      else there.set(here);
     },
 
     /** @param {number} added */

@@ -30,10 +30,8 @@ def words(*numbers: int) -> bytes:
     return pack(f"{len(numbers)}I", *[number & 0xFFFFFFFF for number in numbers])
 
 
-def _is_low(data: Any) -> bool:
-    """Pyodide's own copies are the quickest, but take a pointer past 2 GiB as negative."""
-    array = data if type(data) is np.ndarray else np.frombuffer(data, np.uint8)
-    return array.ctypes.data + len(array) < 2**31
+def _pointer_to(data: Any) -> int:
+    return (data if type(data) is np.ndarray else np.frombuffer(data, np.uint8)).ctypes.data
 
 
 class Machine:
@@ -42,7 +40,7 @@ class Machine:
     def __init__(self) -> None:
         if not IN_PYODIDE:
             raise DeviceError("The wasm device exists only in Pyodide. Use 'cpu' here.")
-        self.engine = load_bridge("wasm")(MOST_PAGES)
+        self.engine = load_bridge("wasm")(MOST_PAGES, bytearray(1))
         self.shared = bool(self.engine.shared)
         self.heap = Heap(scheduler.RESERVED_BYTES, self.engine.pages * PAGE_BYTES, self.engine.grow)
         self.threads = 1  # in use
@@ -51,7 +49,7 @@ class Machine:
         self.free_slots: list[int] = []
         self.kernels = 0  # the slots of the table, in use or free
         self._serials = count(1)
-        self._bytes = self.engine.bytes
+        self._copy = self.engine.copy
         self._scratch: list[WasmStorage] = []
         self._provided = 0, 1  # bytes of scratch, for so many threads
         self.can_start_workers = self.shared
@@ -78,16 +76,10 @@ class Machine:
 
     def write(self, address: int, data: Any) -> None:
         """Copy a flat buffer of bytes into the memory."""
-        if _is_low(data):
-            self._bytes(address, len(data)).assign(data)
-        else:
-            self.engine.copy(address, data, True)
+        self._copy(address, _pointer_to(data), len(data), True)
 
     def read(self, address: int, target: Any) -> None:
-        if _is_low(target):
-            self._bytes(address, len(target)).assign_to(target)
-        else:
-            self.engine.copy(address, target, False)
+        self._copy(address, _pointer_to(target), len(target), False)
 
     def keep(self, data: bytes) -> WasmStorage:
         """A block of the back end's own that holds these bytes."""
