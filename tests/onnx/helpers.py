@@ -34,6 +34,17 @@ def run_each(model, all_feeds, device):
     return [session.run(None, feeds) for feeds in all_feeds]
 
 
+def with_every_node_compiled(function, *args):
+    """A stretch of one or two nodes is otherwise not worth compiling."""
+    from tensorweb.onnx import stretches
+
+    usual, stretches._FEWEST_COMPILED = stretches._FEWEST_COMPILED, 1
+    try:
+        return function(*args)
+    finally:
+        stretches._FEWEST_COMPILED = usual
+
+
 def assert_close(got, expected, tolerance=1e-4):
     """Floats may be off by this share of their own size plus that of the largest."""
     for ours, theirs in zip(got, expected, strict=True):

@@ -150,6 +150,16 @@ def test_a_stretch_that_hands_on_a_shape_is_compiled():
     assert last == first - 2
 
 
+@pytest.mark.parametrize("node", ["Gather(x, i)", "GatherND(x, v)", "ScatterND(x, v, u)"])
+def test_a_lone_index_stays_on_the_device(node):
+    text = f"g (float[3, 2] x, int64 i, int64[1] v, float[2] u) => (float[] y) {{ y = {node} }}"
+    feeds = {"x": normal(3, 2), "i": np.array(-2), "v": np.array([1]), "u": normal(2)}
+    with tw.profile() as profile:
+        got = tw.onnx.load(content := model_of(text))(**feeds)
+    assert not [row for row in profile.rows if "download" in row.name]
+    assert_close([got.numpy()], reference(content, feeds))
+
+
 def test_the_work_that_a_growing_cache_does_not_affect_is_compiled():
     model = tw.onnx.load(model_path("decoder"))
     counts = [

@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 from tensorweb.onnx.operators import registry
+from tests.onnx.helpers import with_every_node_compiled
 from tests.onnx.node_cases import NOISY, all_cases, cases_file, judge_all
 
 TABLE = Path(__file__).parents[2] / "docs" / "onnx-operators.md"
@@ -28,10 +29,11 @@ def verdicts(page, device, full):
     if device == "webgl" and not full:
         names = random.Random(0).sample(names, SAMPLED_ON_WEBGL)
     runs = 2 if full or page is None else 1
+    call = (*[with_every_node_compiled] * full, judge_all, cases_file(), names, device, runs)
     if page is None:
-        return judge_all(cases_file(), names, device, runs)
+        return call[0](*call[1:])
     page.mount(cases_file().parent)
-    return page(judge_all, cases_file(), names, device, runs)
+    return page(*call)
 
 
 def has_passed(case, results):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 import tensorweb as tw
-from tests.onnx.helpers import assert_close, model_of, normal, reference
+from tests.onnx.helpers import assert_close, model_of, normal, reference, with_every_node_compiled
 
 IMAGE, BLOCK, ROWS = normal(2, 4, 7, 6), normal(2, 3, 4), normal(5, 6)
 
@@ -333,7 +333,9 @@ def test_operators_match_onnx_runtime(target, full, family):
     cases, faults = list(family()), []
     if target.device == "webgl" and not full:
         cases = cases[::3]
-    for (title, model, feeds), runs in zip(cases, target(run_twice, cases), strict=True):
+    compiling = [with_every_node_compiled] * (full or target.page is None)
+    outcomes = target(*compiling, run_twice, cases)
+    for (title, model, feeds), runs in zip(cases, outcomes, strict=True):
         try:
             assert not isinstance(runs, str), runs
             for got in runs:

@@ -52,6 +52,8 @@ def scatter_elements(
 
 @operator("GatherND")
 def gather_slices(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    if indices.ndim == 1:  # brackets would read 0-d indices on the host
+        return gather_slices(data, indices[None])[0]
     if not indices.shape[-1]:
         kept, rest = data.shape[:batch_dims], data.shape[batch_dims:]
         spread = data.reshape(*kept, *[1] * (indices.ndim - 1 - batch_dims), *rest)
@@ -64,6 +66,8 @@ def gather_slices(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tens
 def scatter_slices(
     data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
 ) -> Tensor:
+    if indices.ndim == 1:
+        indices, updates = indices[None], updates[None]
     depth = indices.shape[-1]
     if depth and reduction in ("none", "add"):
         return data.index_put(indices.unbind(-1), updates, accumulate=reduction == "add")

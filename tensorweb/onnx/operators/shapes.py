@@ -120,6 +120,8 @@ def take_slice(
 def gather(data: Tensor, indices: Tensor | int, *, axis: int = 0) -> Tensor:
     if isinstance(indices, int):
         return data.select(axis, indices)
+    if not indices.ndim:  # brackets would read it on the host
+        return gather(data, indices[None], axis=axis).squeeze(axis)
     return data[(slice(None),) * wrap_axis(axis, data.ndim) + (indices,)]
 
 
