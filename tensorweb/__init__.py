@@ -2,6 +2,7 @@
 
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from operator import attrgetter as _attrgetter
 from typing import Any as _Any
 
 from tensorweb import autograd, ops
@@ -114,6 +115,12 @@ _LAZY |= {
     for name in """get_num_threads mps set_float32_matmul_precision set_num_threads
         use_deterministic_algorithms xpu""".split()  # noqa: SIM905
 }
+_LAZY |= {
+    f"{name}_": f"tensor:Tensor.{name}_"
+    for name in """abs acos asin atan ceil clamp clamp_max clamp_min clip cos cosh detach erf exp
+        expm1 floor log log1p log2 log10 nan_to_num neg reciprocal round rsqrt sigmoid sin sinh sqrt
+        square tan tanh trunc""".split()  # noqa: SIM905
+}
 
 globals().update(_dtypes.BY_NAME)
 globals().update({alias: _dtypes.BY_NAME[name] for alias, name in _DTYPE_ALIASES.items()})
@@ -130,7 +137,7 @@ def __getattr__(name: str) -> _Any:
     elif name in _LAZY:
         path, _, member = _LAZY[name].partition(":")
         module = _import_module(f"tensorweb.{path}")
-        value = getattr(module, member) if member else module
+        value = _attrgetter(member)(module) if member else module
     else:
         raise _missing("module 'tensorweb'", name)
     globals()[name] = value
