@@ -38,6 +38,9 @@ class Stream(io.TextIOBase):
         emit(self.kind, text)
         return len(text)
 
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        raise EOFError("This page cannot ask for input: put the value in the code.")
+
 
 def show(image: Any) -> None:
     """Draws `[H, W]`, `[C, H, W]` or a batch of those. Values beyond 0 to 1 are scaled to fit."""
@@ -152,6 +155,6 @@ def info() -> Any:
 
 
 tw.install_as_torch()
-sys.stdout, sys.stderr = Stream("stdout"), Stream("stderr")
+sys.stdin, sys.stdout, sys.stderr = map(Stream, ("stdin", "stdout", "stderr"))
 sys.dont_write_bytecode = True
 namespace.update(tw=tw, torch=tw, show=show, plot=plot, read_image=read_image)

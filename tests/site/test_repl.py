@@ -50,6 +50,7 @@ def test_repl(page, visit, built):
     waits = "import asyncio, torch.nn as nn\nawait asyncio.sleep(0.01)\nnn.ReLU()"
     assert run(page, waits).text_content() == "ReLU()\n"
     assert "SyntaxError" in run(page, "1 +").text_content()
+    assert "cannot ask for input" in run(page, "input()").text_content()
     page.set_input_files("#file", file(WHEEL, wheel()))
     expect(page.locator("#files")).to_contain_text(WHEEL)
     installs = f"import micropip\nawait micropip.install('emfs:{WHEEL}')\nimport tiny\ntiny.answer"
