@@ -55,8 +55,6 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tupl
 def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
 ) -> Tensor:
-    if x is None and not y.is_floating_point():
-        y = y.long()  # PyTorch lets narrow integers wrap only in the other forms
     areas, axis = _trapezoids(y, x, dx, dim)
     return areas.sum(axis)
 

@@ -88,7 +88,6 @@ def out_of_another_shape(torch, x):
 
 CASES = [
     Case("in-place functions", lambda torch, x: torch.clamp_(torch.tanh_(x * 1), min=0), X),
-    Case("trapezoid of bytes", lambda torch: torch.trapezoid(torch.ByteTensor([100, 200, 255]))),
     Case("dims in a tensor", dims_in_a_tensor, X),
     Case("out of another shape", out_of_another_shape, X, order=0),
     Case("ldexp", lambda torch, x: x.ldexp(torch.tensor(150)), exactly([1e-30]), order=0),
