@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensorweb.backends import kernels
+from tensorweb.backends.faults import index_error
 from tensorweb.backends.interface import Layouts, Plan, Recipe, backend_of
 from tensorweb.backends.kernels import Kernel
 from tensorweb.core.devices import Device
@@ -150,7 +151,7 @@ def _plan_empty(kernel: Kernel, outputs: Layouts, inputs: Layouts) -> Recipe | N
     if not positions.size:
         return Recipe(lambda *operands: None)
     if not isinstance(kernel, (kernels.Reduce, kernels.Matmul)):
-        raise kernels.index_error(size=0)
+        raise index_error(size=0)
 
     # Nothing is combined, so the tail is applied to the starting value.
     combine = kernel.combine if isinstance(kernel, kernels.Reduce) else "sum"

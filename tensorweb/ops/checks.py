@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorweb.backends import dispatch
+from tensorweb.backends.faults import size_for_error
 from tensorweb.backends.interface import backend_of
-from tensorweb.backends.kernels import size_for_error
 from tensorweb.core import dtypes
 from tensorweb.core.devices import WEBGL
 from tensorweb.ops.places import Places, take_at

@@ -10,6 +10,7 @@ import numpy as np
 from tensorweb.backends import kernels
 from tensorweb.backends.cpu.formulas import evaluator
 from tensorweb.backends.cpu.storage import CpuStorage, host_array, out_of_memory, viewer
+from tensorweb.backends.faults import index_error
 from tensorweb.backends.interface import Backend, Launch, Layouts
 from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType, Number
@@ -68,7 +69,7 @@ def _selection(array: np.ndarray, indices: Views, wraps: bool) -> tuple[np.ndarr
         distinct = index[tuple(slice(None) if step else slice(1) for step in index.strides)]
         for extreme in (int(distinct.min()), int(distinct.max())):
             if not -size * wraps <= extreme < size:
-                raise kernels.index_error(size, extreme)
+                raise index_error(size, extreme)
         checked.append(distinct.astype(np.intp))
     checked[0] = np.broadcast_to(checked[0], indices[0].shape)
     return (*checked, *np.indices(array.shape[len(indices) :], np.intp, sparse=True))

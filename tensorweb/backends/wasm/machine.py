@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorweb.backends.kernels import index_error
+from tensorweb.backends.faults import index_error
 from tensorweb.backends.wasm import scheduler
 from tensorweb.backends.wasm.assembler import MOST_PAGES, PAGE_BYTES
 from tensorweb.backends.wasm.builder import Builder

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorweb.backends import kernels
 from tensorweb.backends.cpu.storage import host_array
+from tensorweb.backends.faults import index_error
 from tensorweb.backends.webgl.textures import Extent, Limits, extent_of, per_texel
 from tensorweb.core import dtypes
 from tensorweb.core.bridge import IN_PYODIDE, load_bridge, read_shader
@@ -185,4 +185,4 @@ class _Reading:
 def _raise_fault(status: _Reading) -> None:
     (value,) = status.values().tolist()
     if value < LEAST_PLACE:
-        raise kernels.index_error(size=value - FAULT)
+        raise index_error(size=value - FAULT)
