@@ -15,7 +15,14 @@ from tensorweb.onnx.proto import parse
 from tensorweb.onnx.reader import MAX_FILE_BYTES, Document, read
 from tensorweb.onnx.support import check_support
 from tensorweb.ops.creation import device_or_default
-from tensorweb.serialization.files import HEAD_BYTES, ONNX, FilePath, refusal, reject_stand_in
+from tensorweb.serialization.files import (
+    HEAD_BYTES,
+    ONNX,
+    FilePath,
+    opened,
+    refusal,
+    reject_stand_in,
+)
 
 Source = FilePath | bytes | bytearray | memoryview | BinaryIO
 Outputs = str | Sequence[str] | None
@@ -30,8 +37,6 @@ def load(path_or_bytes: Source, device: DeviceLike | None = None, outputs: Outpu
     target = device_or_default(device)
     if isinstance(path_or_bytes, (str, os.PathLike)):
         name = os.fspath(path_or_bytes)
-        if name.startswith(("http://", "https://")):
-            raise ValueError(f"{name} is an address: use `await tw.onnx.load_url(...)`")
         locate = stored.beside(name)
     else:
         name, locate = "the model", _nowhere
@@ -108,7 +113,7 @@ def _document(source: Source, name: str, outputs: Outputs) -> Document:
 
 def _content(source: Any) -> bytes:
     if isinstance(source, (str, os.PathLike)):
-        with open(source, "rb") as file:
+        with opened(source) as file:
             _check_size(os.fstat(file.fileno()).st_size)
             return file.read()
     if isinstance(source, (bytes, bytearray, memoryview)):

@@ -53,6 +53,16 @@ def cache_folder() -> str:
     return os.path.join(root, "tensorweb")
 
 
+def opened(path: FilePath) -> BinaryIO:
+    """A file to read. In a page it is natural to pass its address instead."""
+    if os.fsdecode(path).startswith(("http://", "https://")):
+        raise ValueError(
+            f"{path} is an address: get a path from `await tw.download(url)`, or an ONNX model "
+            "from `await tw.onnx.load_url(url)`"
+        )
+    return open(path, "rb")
+
+
 def reject_stand_in(head: bytes, name: str) -> None:
     """Raises if a file that starts with `head` is what servers and Git give in place of data."""
     if not head:

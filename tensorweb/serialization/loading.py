@@ -25,12 +25,19 @@ from tensorweb.ops.launch import complex_module, from_host
 from tensorweb.serialization.files import (
     CHECKPOINT,
     HEAD_BYTES,
+    opened,
     refusal,
     reject_stand_in,
     widen_bfloat16,
 )
 from tensorweb.serialization.saving import STORAGE_CLASSES
-from tensorweb.serialization.unpickling import Refused, Stateful, checked_key, unpickle
+from tensorweb.serialization.unpickling import (
+    Refused,
+    Stateful,
+    checked_dtype,
+    checked_key,
+    unpickle,
+)
 from tensorweb.tensor import Tensor, wrap
 
 MOST_EXPANSION = 100  # of a compressed file; PyTorch compresses nothing
@@ -57,7 +64,7 @@ class _Stored(NamedTuple):
 
 class _NumpyType(Stateful):
     def __init__(self, code: str, *flags: Any) -> None:
-        self.value = dtypes.from_numpy(str.__str__(code)).numpy
+        self.value = checked_dtype(np.dtype(str.__str__(code)))
 
     def complete(self, state: Any) -> None:
         if state[1] == ">":
@@ -70,13 +77,17 @@ class _NumpyArray(Stateful):
 
     def complete(self, state: Any) -> None:
         _, shape, dtype, is_fortran, data = state
-        self.value = _values(dtype, data).reshape(shape, order="F" if is_fortran else "C")
+        self.value = _array(data, dtype, shape, "F" if is_fortran else "C")
 
 
 def _values(dtype: Any, data: Any) -> np.ndarray:
     if not isinstance(dtype, np.dtype):
         raise ValueError("a numpy value has no dtype")
     return np.frombuffer(data, dtype).copy()
+
+
+def _array(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray:
+    return _values(dtype, data).reshape(shape, order=order)
 
 
 def _keys(items: Iterable[Any]) -> Iterable[Any]:
@@ -93,7 +104,7 @@ def _sparse(layout: Any, parts: Any) -> Any:
     from tensorweb.sparse import sparse_coo_tensor
 
     if layout != "torch.sparse_coo":
-        raise Refused(f"a tensor of layout {layout!s:.40}")
+        raise ValueError(f"it holds a {layout!s:.40} tensor: save its to_sparse_coo() instead")
     return sparse_coo_tensor(*parts[:3])
 
 
@@ -125,10 +136,13 @@ _DATA: dict[str, Any] = {
 for _module in ("builtins", "__builtin__"):
     _DATA[f"{_module}.set"] = lambda items=(): set(_keys(items))
     _DATA[f"{_module}.bytes"] = lambda: b""
+    _DATA[f"{_module}.bytearray"] = lambda data=b"": bytearray(memoryview(data))
+    _DATA[f"{_module}.complex"] = lambda real, imag: complex(real, imag)
     _DATA |= {f"{_module}.{kind}": kind for kind in _DEFAULTS}
-for _module in ("numpy.core.multiarray", "numpy._core.multiarray"):
-    _DATA[f"{_module}.scalar"] = lambda dtype, data: _values(dtype, data)[0]
-    _DATA[f"{_module}._reconstruct"] = _NumpyArray
+for _module in ("numpy.core", "numpy._core"):
+    _DATA[f"{_module}.multiarray.scalar"] = lambda dtype, data: _values(dtype, data)[0]
+    _DATA[f"{_module}.multiarray._reconstruct"] = _NumpyArray
+    _DATA[f"{_module}.numeric._frombuffer"] = _array
 
 
 class _Loader:
@@ -254,6 +268,18 @@ def _load_old(file: Any, size: int, map_location: Any) -> Any:
     return unpickle(io.BytesIO(file.read(end - start)), size, loader.names, loader.stored)
 
 
+def _why_refused(what: str) -> str:
+    if what.startswith(("torch.float", "torch.complex", "torch.Q", "torch._utils._rebuild")):
+        return (
+            f"it holds a kind of tensor that tensorweb lacks ({what}). Save plain ones, such as "
+            "those from .float() or .dequantize()."
+        )
+    return (
+        f"it holds {what}, which only running code could rebuild. Save tensors and plain values, "
+        "such as model.state_dict(), and not the objects themselves."
+    )
+
+
 def _load(file: Any, name: str, map_location: Any) -> Any:
     start = file.tell()
     size = file.seek(0, os.SEEK_END)
@@ -270,10 +296,7 @@ def _load(file: Any, name: str, map_location: Any) -> Any:
     except (OutOfMemoryError, DeviceError):
         raise
     except Refused as error:
-        reason = (
-            f"it holds {error!s:.200}, which only running code could rebuild. Save tensors and "
-            "plain values, such as model.state_dict(), and not the objects themselves."
-        )
+        reason = _why_refused(f"{error!s:.200}")
     except (zipfile.BadZipFile, zlib.error, EOFError):
         reason = "it is cut off or damaged"
     except (
@@ -308,5 +331,5 @@ def load(
                 "io.BytesIO"
             )
         return _load(f, "the data", map_location)
-    with open(f, "rb") as file:
+    with opened(f) as file:
         return _load(file, os.fspath(f), map_location)

@@ -21,6 +21,7 @@ from tensorweb.serialization.files import (
     HEAD_BYTES,
     SAFETENSORS,
     FilePath,
+    opened,
     refusal,
     reject_stand_in,
     replacing,
@@ -188,7 +189,7 @@ def _write(file: BinaryIO, tensors: Mapping[str, Tensor], metadata: dict[str, st
 
 def load_file(filename: FilePath, device: DeviceLike | None = None) -> dict[str, Tensor]:
     """The tensors of a file, by name. bfloat16 becomes float32, which holds it exactly."""
-    with open(filename, "rb") as file:
+    with opened(filename) as file:
         return _read(file, str(filename), device)
 
 
@@ -199,7 +200,7 @@ def load(data: bytes, device: DeviceLike | None = None) -> dict[str, Tensor]:
 
 def load_metadata(filename: FilePath) -> dict[str, str]:
     """The text that was saved with the tensors."""
-    with open(filename, "rb") as file:
+    with opened(filename) as file:
         return read_header(file, str(filename))[1]
 
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from tensorweb.backends import dispatch
 from tensorweb.core.devices import WEBGL, Device
-from tensorweb.core.dtypes import DType, from_numpy
+from tensorweb.core.dtypes import DType
 from tensorweb.core.shapes import Size
 from tensorweb.core.storage import Array, Storage, view_of
 from tensorweb.nn.parameter import Parameter
 from tensorweb.ops.conversion import contiguous_format
 from tensorweb.serialization.files import replacing
-from tensorweb.serialization.unpickling import checked_key
+from tensorweb.serialization.unpickling import checked_dtype, checked_key
 from tensorweb.tensor import Tensor
 
 # The dtypes that PyTorch names by a storage class. The others are stored as bytes.
@@ -64,11 +64,23 @@ class _Pickler:
     def code(self, value: Any) -> bytes:
         if isinstance(value, (np.number, np.bool_)):
             value = value.item()
+        if isinstance(value, str):
+            value = str.__str__(value)  # the plain text of a subclass, such as `torch.__version__`
         if type(value) is np.ndarray:
-            from_numpy(value.dtype)  # refuses what loading would refuse
+            checked_dtype(value.dtype)
         if type(value) is _Code:
             return value
-        if type(value) in (type(None), bool, int, float, str, bytes, np.ndarray):
+        if type(value) in (
+            type(None),
+            bool,
+            int,
+            float,
+            complex,
+            str,
+            bytes,
+            bytearray,
+            np.ndarray,
+        ):
             return pickle.dumps(value, _PROTOCOL)[2:-1]
         if isinstance(value, Tensor):
             return self.tensor(value)

@@ -11,10 +11,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
+import numpy as np
+
 _PUSHES_ITS_ARGUMENT = {
     *("BININT", "BININT1", "BININT2", "INT", "LONG", "LONG1", "LONG4", "BINFLOAT", "FLOAT"),
     *("BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINSTRING", "SHORT_BINSTRING"),
-    *("BINBYTES", "SHORT_BINBYTES", "BINBYTES8"),
+    *("BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8"),
 }
 _MAKES: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
@@ -52,6 +54,13 @@ def checked_key(key: Any) -> Any:
     ):
         raise ValueError("a key is a nested or long tuple")
     return key
+
+
+def checked_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Refuse the numpy arrays that hold more than numbers or text."""
+    if dtype.kind not in "biufcSU":
+        raise ValueError(f"a numpy array holds values of type {dtype}, not numbers or text")
+    return dtype
 
 
 class _Reader:

@@ -43,6 +43,7 @@ def checkpoint():
         "dtypes": {name: torch.arange(3).to(getattr(torch, name)) for name in DTYPES},
         "odd": (torch.tensor(2.5), torch.zeros(0, 4), torch.nn.Parameter(torch.ones(2))),
         "plain": [None, True, 2**70, -1.5, "é", b"\xff", {3}, Counter([1, 1]), {(1, "a"): 2}],
+        "rarer": [1.5j, bytearray(b"a")],
         "names": [torch.Size([2, 3]), torch.float16, torch.device("cpu")],
     }
 
@@ -95,6 +96,14 @@ def test_what_people_put_in_checkpoints(zipped):
     assert (loaded[2]["loss"], loaded[2]["new"]) == ([0.5], [])
     np.testing.assert_array_equal(loaded[2]["scores"], history["scores"])
     assert loaded[3].dtype == tw.float64
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_class_names_may_be_numpy_text(protocol):
+    names, file = np.array(["cat", "é"]), io.BytesIO()
+    tw.save(tw.load(io.BytesIO(saved([names, names[0]], pickle_protocol=protocol))), file)
+    array, first = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert (array.tolist(), first) == (["cat", "é"], "cat")
 
 
 def test_a_function_may_choose_each_device(in_browser):
@@ -151,6 +160,8 @@ def with_pickle(data, change):
     [
         (lambda data: data[:-40], "cut off"),
         (lambda data: b"", "empty"),
+        (lambda data: saved(torch.ones(1).to(torch.float8_e5m2)), r"lacks \(torch.float8_e5m2"),
+        (lambda data: saved(np.array([None])), "not numbers or text"),
         (lambda data: b"<!DOCTYPE html><p>Not found", "HTML page"),
         (lambda data: pickle.dumps([1]), "plain pickle"),
         (lambda data: tw.safetensors.save({"x": tw.ones(1)}), "safetensors"),

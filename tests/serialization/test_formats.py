@@ -60,6 +60,12 @@ def test_a_file_of_another_format_is_named(tmp_path, cause, content):
                 read(path)
 
 
+@pytest.mark.parametrize("name", READERS)
+def test_an_address_is_not_taken_for_a_path(name):
+    with pytest.raises(ValueError, match=r"is an address.*tw\.download"):
+        READERS[name]("http://localhost/weights")
+
+
 @pytest.mark.parametrize("make", [lambda x: x.to_sparse(), lambda x: tw.complex(x, x)])
 def test_safetensors_refuses_what_it_cannot_hold(make):
     with pytest.raises(ValueError, match="'w' is sparse or complex"):
