@@ -32,7 +32,7 @@ class Model(Module):
     def __init__(self, document: Document, locate: Locate, device: Device) -> None:
         super().__init__()
         original, document = document, unshared(document)
-        original.constants.clear()
+        original.constants.clear()  # or the caller's document would keep every weight's bytes
         self.inputs = tuple(document.inputs)
         self.outputs = document.graph.results
         self.overridable = tuple(document.overridable)

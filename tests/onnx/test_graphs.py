@@ -111,6 +111,13 @@ def test_batch_norms_are_folded():
     assert "BatchNormalization" not in operators_run(model)
 
 
+def test_packed_weights_are_unpacked_once_and_their_scales_are_not_trained():
+    text = """g (float[1, 16] x) => (float[1, 80] y) {
+        y = com.microsoft.MatMulNBits <K = 16, N = 80, block_size = 16> (x, w, s) }"""
+    model = tw.onnx.load(model_of(text, w=np.ones((80, 1, 8), np.uint8), s=normal(80)))
+    assert (operators_run(model), list(model.parameters())) == (["MatMul"], [])
+
+
 def test_shape_arithmetic_never_reads_the_device(target):
     def downloads(path, feeds, device):
         model = tw.onnx.load(path, device)

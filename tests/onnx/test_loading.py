@@ -117,6 +117,12 @@ def test_one_error_lists_everything_unsupported():
     ]
 
 
+def test_a_result_that_is_not_computed_is_refused():
+    text = "g (float[4] x) => (float[] z) { y, z = SimplifiedLayerNormalization(x, x) }"
+    with pytest.raises(tw.onnx.UnsupportedModelError, match="output 1 of Simplified"):
+        tw.onnx.load(model_of(text))
+
+
 def test_a_cut_keeps_only_what_it_needs():
     model = tw.onnx.load(CONTENT, outputs=["r", "p"])
     assert list(model.state_dict()) == ["w"]

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorweb as tw
 from tensorweb.onnx.operators.attention import attention, heads_first, heads_last, rotary_embedding
+from tensorweb.onnx.operators.integer_products import integer_linear
 from tensorweb.onnx.operators.products import linear
-from tensorweb.onnx.operators.quantized import integer_linear
 from tensorweb.onnx.operators.registry import Ints, operator, single
 from tensorweb.tensor import Tensor
 

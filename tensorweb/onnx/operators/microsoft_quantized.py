@@ -11,16 +11,11 @@ from typing import Any
 import tensorweb as tw
 from tensorweb.onnx.operators import convolution, registry
 from tensorweb.onnx.operators.elementwise import leaky_relu
+from tensorweb.onnx.operators.integer_products import integer_linear, integer_matmul
 from tensorweb.onnx.operators.microsoft_blocks import scaled
 from tensorweb.onnx.operators.microsoft_fused import embed_and_normalize
 from tensorweb.onnx.operators.normalization import softmax
-from tensorweb.onnx.operators.quantized import (
-    dequantize,
-    integer_linear,
-    integer_matmul,
-    quantize,
-    quantize_dynamically,
-)
+from tensorweb.onnx.operators.quantized import dequantize, quantize, quantize_dynamically
 from tensorweb.onnx.operators.recurrent import CHOICES, LSTM_ACTIVATIONS, lstm_cell, recurrence
 from tensorweb.onnx.operators.registry import NEWEST_OPSET, operator
 from tensorweb.ops.matmul import product

@@ -1,4 +1,4 @@
-"""Quantised operators, which compute exactly on 8-bit integers."""
+"""Quantising and dequantising, and the layers that work on quantised values."""
 
 from __future__ import annotations
 
@@ -7,23 +7,18 @@ from math import prod
 from typing import Any
 
 import tensorweb as tw
-from tensorweb.autograd.tape import needs_grad
-from tensorweb.backends import dispatch
-from tensorweb.backends.interface import Plan
-from tensorweb.backends.kernels import IntegerMatmul
-from tensorweb.core import dtypes
 from tensorweb.core.dtypes import DType
-from tensorweb.core.layout import Layout, layout_of
-from tensorweb.core.shapes import broadcast_shapes, wrap_axis
-from tensorweb.formula.expression import Expr, cast, maximum, minimum, operand, round_even, where
+from tensorweb.core.shapes import wrap_axis
+from tensorweb.formula.expression import Expr, cast, maximum, minimum, round_even, where
 from tensorweb.formula.floats import clamp
 from tensorweb.onnx.operators.convolution import Sliding, convolution, geometry, sliding_operator
+from tensorweb.onnx.operators.integer_products import centred, integer_matmul
 from tensorweb.onnx.operators.registry import operator
 from tensorweb.onnx.operators.shapes import pad
 from tensorweb.ops.pointwise import Pointwise
 from tensorweb.ops.reducer import Reducer
 from tensorweb.ops.windows import windows
-from tensorweb.tensor import Tensor, new
+from tensorweb.tensor import Tensor
 
 
 def _saturated(real: Expr, zero: Expr, dtype: DType) -> Expr:
@@ -117,88 +112,6 @@ def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return _quantizer(tw.uint8)(zero, x, scale), scale, zero
 
 
-def _centred(x: Tensor, zero: Any) -> Tensor:
-    return x.int() if zero is None else x.int() - zero.int()
-
-
-@operator("MatMulInteger")
-def integer_matmul(
-    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
-) -> Tensor:
-    """`(a - a_zero) @ (b - b_zero)` in int32."""
-    if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:
-        a_zero = a_zero[:, None]  # one for each row
-    result = _tuned_matmul(a, b, a_zero, b_zero)
-    return _centred(a, a_zero) @ _centred(b, b_zero) if result is None else result
-
-
-@operator("tensorweb.IntegerLinear")
-def integer_linear(
-    a: Tensor,
-    b: Tensor,
-    a_scale: Tensor,
-    b_scale: Tensor,
-    a_zero: Tensor | None = None,
-    b_zero: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
-    """An integer product, times both scales and plus the bias, in one kernel where it can be."""
-    extras = (a_scale, b_scale) if bias is None else (a_scale, b_scale, bias)
-    result = None if needs_grad(*extras) else _tuned_matmul(a, b, a_zero, b_zero, *extras)
-    if result is not None:
-        return result
-    result = integer_matmul(a, b, a_zero, b_zero).float() * (a_scale * b_scale)
-    return (result if bias is None else result + bias).to(a_scale.dtype)
-
-
-_TOTAL = operand(0, dtypes.int32)
-_A_SCALE, _B_SCALE, _BIAS = (operand(number, dtypes.float32) for number in (1, 2, 3))
-_SCALED = cast(_TOTAL, dtypes.float32) * (_A_SCALE * _B_SCALE)
-_TAILS = {0: _TOTAL, 2: _SCALED, 3: _SCALED + _BIAS}  # by the number of further inputs
-
-
-def _tuned_matmul(a: Tensor, b: Tensor, a_zero: Any, b_zero: Any, *extras: Tensor) -> Any:
-    a = a.contiguous() if a.ndim > 2 else a
-    zeros = [x.new_zeros(()) if zero is None else zero for x, zero in ((a, a_zero), (b, b_zero))]
-    operands = (a, b, *zeros, *extras)
-    planned = _plan_matmul(*[x._layout for x in operands])
-    if planned is None:
-        return None
-    result = new(planned[1])
-    dispatch.launch(planned[0], result, *operands)
-    return result
-
-
-@lru_cache(maxsize=1024)
-def _plan_matmul(
-    a: Layout, b: Layout, a_zero: Layout, b_zero: Layout, *extras: Layout
-) -> tuple[Plan, Layout] | None:
-    """The kernel's plan and the result's layout, or None for what it does not take."""
-    if (a_zero.dtype, b_zero.dtype) != (
-        a.dtype,
-        b.dtype,
-    ) or a.dtype.itemsize * b.dtype.itemsize > 1:
-        raise ValueError("each matrix and its zero point must both be int8, or both uint8")
-    if min(a.rank, b.rank) < 2 or a.shape[-1] != b.shape[-2] or (a_zero.rank == 1 < a_zero.size):
-        return None
-    if any(x.dtype is not tw.float32 or x.shape not in ((), (1,), b.shape[-1:]) for x in extras):
-        return None
-    (*batch, rows, inner), columns = a.shape, b.shape[-1]
-    batch = list(broadcast_shapes(batch, b.shape[:-2]))
-    tail = _TAILS[len(extras)]
-    result = layout_of(a.device, tail.dtype, (*batch, rows, columns))
-    if batch and b.rank == 2 and a_zero.size == 1 and b_zero.rank < 3:
-        batch, rows = [], prod(a.shape[:-1])  # one tall product is quicker than a batch
-        a, a_zero = a.restrided((rows, inner)), a_zero.restrided(())
-    sizes = [(rows, inner), (inner, columns), (rows, 1), (1, columns), *[(rows, columns)] * 3]
-    inputs = [
-        x.broadcast((*batch, *size)) for x, size in zip((a, b, a_zero, b_zero, *extras), sizes)
-    ]
-    output = result.restrided((*batch, rows, columns))
-    plan = dispatch.plan_for(IntegerMatmul(tail), (output,), tuple(inputs))
-    return None if plan is None else (plan, result)
-
-
 @operator("QLinearMatMul")
 def quantized_matmul(
     a: Tensor,
@@ -233,9 +146,9 @@ def integer_convolution(
     size, rank = tuple(w.shape[2:]), x.ndim - 2
     x_zero = None if x_zero is None else x_zero.reshape(())
     if group > 1 and w.shape[1] == 1 and prod(size) <= _EXACT_TERMS:
-        filters = _centred(w, None if w_zero is None else _spread(w_zero, w, 0))
+        filters = centred(w, None if w_zero is None else _spread(w_zero, w, 0))
         return convolution(
-            _centred(x, x_zero).float(), filters.float(), group=group, **sliding
+            centred(x, x_zero).float(), filters.float(), group=group, **sliding
         ).int()
 
     window, positions, after = geometry(Sliding(**sliding), tuple(x.shape[2:]), size)

@@ -24,6 +24,7 @@ FAMILIES = (
     "reductions",
     "attention",
     "quantized",
+    "integer_products",
     "resizing",
     "sampling",
     "control",
