@@ -127,7 +127,7 @@ def attention(
     past = 0 if past_key is None else past_key.shape[2]
     if past_key is not None:
         k, v = tw.cat([past_key, k], 2), tw.cat([past_value, v], 2)
-    key, value = (_repeated(x.to(query.dtype), query.shape[1]) for x in (k, v))
+    key, value, heads = k.to(query.dtype), v.to(query.dtype), query.shape[1]
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     reach = left_window_size, 0 if is_causal else right_window_size
     bias = _bias(query, key.shape[2], attn_mask, past, nonpad_kv_seqlen, *reach)
@@ -136,7 +136,7 @@ def attention(
     if softcap or outputs > 3 or q.dtype is tw.float16:
         # Step by step, rounding where the standard does.
         root = q.dtype.convert(abs(scale) ** 0.5)
-        scores = (query * copysign(root, scale)) @ (key * root).mT
+        scores = (query * copysign(root, scale)) @ (_repeated(key, heads) * root).mT
         capped = tw.tanh(scores / softcap) * softcap if softcap else scores
         biased = capped if bias is None else capped + bias
         wide = (
@@ -146,8 +146,14 @@ def attention(
         )
         weights = tw.where(biased.amax(-1, True) == -inf, 0, softmax(wide, opset=13)).to(q.dtype)
         stages = [(scores, capped, biased, weights)[qk_matmul_output_mode]]
-        y = weights @ value
+        y = weights @ _repeated(value, heads)
+    elif query.shape[2] == 1 and (bias is None or bias.shape[-3:-2] in ((), (1,))):
+        # For one token, the heads that share a cache are rows of one product, with no copy of it.
+        rows = query.squeeze(2).unflatten(1, (key.shape[1], -1))
+        y = F.scaled_dot_product_attention(rows, key, value, bias, scale=scale)
+        y = y.flatten(1, 2).unsqueeze(2)
     else:
+        key, value = _repeated(key, heads), _repeated(value, heads)
         y = F.scaled_dot_product_attention(query, key, value, bias, scale=scale)
     return heads_last(y) if q.ndim == 3 else y, k, v, *stages
 
