@@ -24,7 +24,10 @@ def is_dense_tensor(value: Any) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    """Whether a call that gives this object would give the same one again."""
+    """Whether a call that gives this object would give the same one again.
+
+    A class of ours says so of its instances by having `_is_constant`.
+    """
     is_name = isinstance(value, (type, ModuleType, Enum, MemoryFormat, Arrangement))
     return is_name or hasattr(type(value), "_is_constant")
 

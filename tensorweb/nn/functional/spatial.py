@@ -21,8 +21,7 @@ def named(rank: int) -> Callable[[Any], Any]:
 
 def covered(window: Window, positions: Sequence[int]) -> list[int]:
     """The size of the smallest image in which a window has so many positions."""
-    axes = zip(positions, window.stride, window.spans, window.padding)
-    return [(count - 1) * step + span - 2 * padding for count, step, span, padding in axes]
+    return [reach - 2 * padding for reach, padding in zip(window.extent(positions), window.padding)]
 
 
 def check_batched(name: str, input: Layout, rank: int) -> None:

@@ -106,8 +106,8 @@ def _backward(
     """The convolution of which a transposed one is the gradient."""
     window, positions = sliding.window(weight.shape[2:]), x.shape[2:]
     _checked(x, weight, weight.shape[0], groups)
-    axes = zip(positions, window.stride, window.spans, extra or [0] * len(positions), strict=True)
-    whole = [(count - 1) * step + span + more for count, step, span, more in axes]
+    axes = zip(window.extent(positions), extra or [0] * len(positions), strict=True)
+    whole = [reach + more for reach, more in axes]
     if not wanted and sliding.auto_pad.startswith("SAME"):
         wanted = tuple(count * step for count, step in zip(positions, window.stride))
     if wanted:
