@@ -120,7 +120,7 @@ def addr(
 @publish(method=False)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last `dims` axes of a and the first of b, or over two lists of axes."""
-    dims = dims.tolist() if isinstance(dims, Tensor) else dims
+    dims = dims.tolist() if hasattr(dims, "tolist") else dims
     if isinstance(dims, int):
         if not 0 <= dims <= min(a.ndim, b.ndim):
             raise RuntimeError(f"tensordot expects 0 <= dims <= the ranks, but got dims={dims}")

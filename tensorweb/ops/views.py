@@ -193,7 +193,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 @lru_cache(maxsize=4096)
 def _squeezed(layout: Layout, dims: Shape | None) -> Layout:
-    axes = () if dims == () else wrap_axes(dims, layout.rank)
+    axes = () if isinstance(dims, tuple) and not dims else wrap_axes(dims, layout.rank)
     return layout.permuted([a for a, size in enumerate(layout.shape) if size != 1 or a not in axes])
 
 

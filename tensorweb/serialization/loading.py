@@ -152,6 +152,14 @@ class _Loader:
         self.read = read
         self.map_location = map_location
         self.storages: dict[str, tuple[str, Tensor]] = {}
+        self.bare_storages = 0  # those that the pickle has named, less those that became tensors
+
+    def unpickled(self, data: bytes, size: int) -> Any:
+        self.bare_storages = 0
+        value = unpickle(io.BytesIO(data), size, self.names, self.stored)
+        if self.bare_storages > 0:
+            raise ValueError("it holds a storage without a tensor: save the tensor instead")
+        return value
 
     @property
     def names(self) -> dict[str, Any]:
@@ -166,6 +174,7 @@ class _Loader:
         label, kind, key, location = identity[:4]
         if label != "storage" or type(kind) is not _Kind or type(key) is not str:
             raise ValueError("it refers to something other than a storage")
+        self.bare_storages += 1
         return _Stored(key, kind.dtype, str.__str__(location))
 
     def placed(self, values: np.ndarray, location: str) -> Tensor:
@@ -196,6 +205,7 @@ class _Loader:
             raise ValueError("a tensor has no storage, or not one stride for each size")
         if not all(type(number) is int and 0 <= number < 2**31 for number in numbers):
             raise ValueError("a tensor's sizes, strides and offset must be counts below 2**31")
+        self.bare_storages -= 1
         flat, is_complex = self.flat(stored), stored.dtype.startswith("complex")
         if is_complex:
             offset, shape, strides = 2 * offset, (*shape, 2), (*[2 * s for s in strides], 1)
@@ -229,7 +239,7 @@ def _load_archive(file: Any, size: int, map_location: Any) -> Any:
         raise ValueError("it was written on a big-endian machine")
     loader = _Loader(lambda key: archive.read(entries[f"data/{key}"]), map_location)
     data = archive.read(entries["data.pkl"])
-    return unpickle(io.BytesIO(data), len(data), loader.names, loader.stored)
+    return loader.unpickled(data, len(data))
 
 
 def _load_old(file: Any, size: int, map_location: Any) -> Any:
@@ -265,7 +275,7 @@ def _load_old(file: Any, size: int, map_location: Any) -> Any:
             raise EOFError
         file.seek(length, os.SEEK_CUR)
     file.seek(start)
-    return unpickle(io.BytesIO(file.read(end - start)), size, loader.names, loader.stored)
+    return loader.unpickled(file.read(end - start), size)
 
 
 def _why_refused(what: str) -> str:

@@ -3,6 +3,8 @@
 import random
 import warnings
 
+import numpy as np
+
 import tensorweb as tw
 from tensorweb.backends import dispatch, kernels
 
@@ -276,6 +278,23 @@ def attempt(call, draw):
         if result.requires_grad:
             result.sum().backward(retain_graph=True)
         result.sum().item()
+
+
+def refusals_of_numpy_integers(device):
+    """The good calls that fail when their integers come from numpy. Caches must be empty."""
+
+    class FromNumpy(Draw):
+        def n(self, number):
+            return np.int64(number) if type(number) is int else number
+
+    faults = []
+    for call in good_calls():
+        try:
+            with tw.device(device), warnings.catch_warnings(action="ignore"):
+                attempt(call, FromNumpy(random.Random(0)))
+        except Exception as error:
+            faults.append(f"line {call.__code__.co_firstlineno}: {error!r}")
+    return faults
 
 
 def misuse(device, seeds, note=lambda text: None):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tensorweb as tw
-from tests.faults.misuse import misuse
+from tests.faults.misuse import misuse, refusals_of_numpy_integers
 
 TESTS = Path(__file__).parents[1]
 
@@ -96,3 +96,8 @@ def test_so_does_a_bad_index_that_never_changes(in_browser, device):
         return count
 
     assert in_browser(errors) == 3
+
+
+@pytest.mark.parametrize("device", ["wasm", pytest.param("webgl", marks=pytest.mark.full)])
+def test_integers_may_come_from_numpy(fresh_page, device):
+    assert fresh_page()(refusals_of_numpy_integers, device) == []

@@ -160,6 +160,7 @@ def with_pickle(data, change):
     [
         (lambda data: data[:-40], "cut off"),
         (lambda data: b"", "empty"),
+        (lambda data: saved([torch.ones(2).untyped_storage()]), "storage without a tensor"),
         (lambda data: saved(torch.ones(1).to(torch.float8_e5m2)), r"lacks \(torch.float8_e5m2"),
         (lambda data: saved(np.array([None])), "not numbers or text"),
         (lambda data: b"<!DOCTYPE html><p>Not found", "HTML page"),

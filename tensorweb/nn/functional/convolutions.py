@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import index
 from typing import Any
 
 from tensorweb.backends.kernels import Window
@@ -65,7 +66,7 @@ def _between(
     """The convolution from one shape to the other, for an input laid out `like` this."""
     channels_last = has_channels_last(like) or has_channels_last(weight)
     layouts = [image_layout(like, shape, channels_last) for shape in (image, output)]
-    return Convolution(window, groups, layouts[0], weight.packed(), layouts[1])
+    return Convolution(window, index(groups), layouts[0], weight.packed(), layouts[1])
 
 
 @lru_cache(maxsize=1024)

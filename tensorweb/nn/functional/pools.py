@@ -31,7 +31,8 @@ def _as_batch(rank: int, input: Tensor, pool: Callable[[Tensor], Any]) -> Any:
 def _geometry(
     input: Layout, ceil_mode: bool, size: Any, stride: Any, *rest: Any
 ) -> tuple[Window, Shape]:
-    window = window_of(input.rank - 2, size, size if stride in (None, ()) else stride, *rest)
+    is_given = stride is not None and not (isinstance(stride, tuple) and not stride)
+    window = window_of(input.rank - 2, size, stride if is_given else size, *rest)
     if any(2 * padding > span for padding, span in zip(window.padding, window.spans)):
         raise RuntimeError(
             f"pad should be at most half of the kernel size, but got pad={window.padding} "
