@@ -136,6 +136,15 @@ def places(name):
     return None if name in ("Normal", "Beta", "Categorical", "Multinomial") else ["cpu"]
 
 
+def validated(use):
+    def run(torch, x):
+        # PyTorch's ONNX exporter, which other tests use, turns this off for the whole process.
+        torch.distributions.Distribution.set_default_validate_args(True)
+        return use(torch.distributions, x)
+
+    return run
+
+
 WITHOUT_DIVERGENCE = ("Gumbel", "HalfCauchy", "StudentT", "Binomial", "Multinomial", "tr", "mix")
 REFUSED = {
     "negative scale": lambda d, x: d.Normal(x, -x),
@@ -160,10 +169,7 @@ CASES = [
         for name, (make, _, _, *inputs) in KINDS.items()
         if not name.startswith(WITHOUT_DIVERGENCE)
     ],
-    *[
-        Case(f"refused, {name}", lambda torch, x, use=use: use(torch.distributions, x), POSITIVE)
-        for name, use in REFUSED.items()
-    ],
+    *[Case(f"refused, {name}", validated(use), POSITIVE) for name, use in REFUSED.items()],
     Case("divergence to a normal", to_normal, POSITIVE, POSITIVE, tolerance=2e-4),
     Case("sampled without gradients first", sampled_first, REAL, devices=["cpu"]),
     Case("independent mixtures", independent_mixtures, floats(3), devices=["cpu"]),
