@@ -1,5 +1,7 @@
 """Convolutions and pools on both sides of each change of method on wasm, in both layouts."""
 
+import numpy as np
+
 from tests.table import Case, floats
 
 # The image's shape, the weights' shape, and the options.
@@ -47,7 +49,37 @@ def small(*shape):
     return floats(*shape, low=-1, high=1)
 
 
+def spoilt(count, *shape, dtype="float32"):
+    """With so many infinities and NaNs."""
+
+    def make(random):
+        values = small(*shape)(random)
+        values.flat[random.choice(values.size, count)] = random.choice(
+            [np.inf, -np.inf, np.nan], count
+        )
+        return values.astype(dtype)
+
+    return make
+
+
 CASES = [
+    *[
+        Case(
+            f"Winograd, special values in the {name}",
+            convolving({"padding": padding}),
+            spoilt(in_image, 3, 17, 21, 18, dtype=dtype),
+            spoilt(in_weights, 43, 17, 3, 3, dtype=dtype),
+            spoilt(0, 43, dtype=dtype),
+            order=0,
+            tolerance=2e-4 if dtype == "float32" else 2e-2,
+            devices=["wasm"],
+        )
+        for name, in_image, in_weights, padding, dtype in [
+            ("image", 40, 0, (1, 2), "float32"),
+            ("weights", 0, 5, 0, "float32"),
+            ("halves", 20, 0, 1, "float16"),
+        ]
+    ],
     *[
         Case(
             name,

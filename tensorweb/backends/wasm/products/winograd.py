@@ -5,6 +5,9 @@ at 36 points, which leaves one matrix product over the channels at each point.
 
 The points are 0, ±√½, ±√2 and infinity. They keep the transforms' factors closer to 1 than the
 usual 0, ±1, ±2 do, and so the rounding smaller.
+
+The transforms would spread an infinity or a NaN over all of a patch's outputs, so a patch that has
+one is computed again by plain sums.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import Launch, Layouts, Recipe
 from tensorweb.backends.kernels import Window
 from tensorweb.backends.wasm import loops
+from tensorweb.backends.wasm.lanes import any_lane
 from tensorweb.backends.wasm.launch import KernelBuilder, generator, planned, planner
 from tensorweb.backends.wasm.loops import Axis, even_parts
 from tensorweb.backends.wasm.machine import machine
@@ -49,11 +53,13 @@ _ROW_LIST_BYTES = 256
 
 
 class Winograd(NamedTuple):
-    """The inputs are an image with adjacent channels, and filters `[O / 8, points, C, 8]`."""
+    """The inputs are an image with adjacent channels, filters `[O / 8, points, C, 8]`, and the
+    float32 weights `[1, O, C, 3, 3]` that those came from.
+    """
 
     padding: tuple[int, ...]
     tail: Expr
-    arity: int = 2
+    arity: int = 3
 
 
 def _evaluate(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
@@ -105,15 +111,63 @@ def _line_at(start: Value, step: Operand) -> list[Value]:
     return [start + step * number for number in range(_PATCH)]
 
 
+def _is_spoilt(k: KernelBuilder, sums: Value, size: Value) -> Value:
+    """Whether a patch's products are not all finite. Each value reaches one of the four corners."""
+    total, corners = k.variable(0, F32X4), (0, _PATCH - 1, _POINTS - _PATCH, _POINTS - 1)
+    for column in k.range(0, size, 16):
+        a, b, c, d = (k.load(F32X4, sums + column, corner * _SUMS_STEP) for corner in corners)
+        total += (a + b) + (c + d)
+    return any_lane([(total * 0).ne(0)])
+
+
+def _define_plain_row(k: KernelBuilder) -> Callable[..., Any]:
+    """Define a function that sums one row of a patch's outputs tap by tap, for some columns."""
+
+    @k.function(*[I32] * 5)
+    def plain_row(patch: Value, row: Value, columns: Value, weights: Value, sums: Value) -> None:
+        top, left, corner = _locate_patch(k, patch)
+        height, width, row_step, step = loops.steps_in(k, "plane", 4)
+        by_column, by_channel, by_row, by_tap = loops.steps_in(k, "weight_steps", 4)
+        for column in k.range(0, columns, 4):
+            filters = [weights + k.min(column + n, columns - 1) * by_column for n in range(4)]
+            totals = [k.variable(0, F32X4) for _ in range(_MADE)]
+            for tap in k.range(0, 9):
+                y, xs = top + row + tap // 3, [left + tap % 3 + n for n in range(_MADE)]
+                limit, line = k.select(y.view(U32) < height, width, 0), corner + y * row_step
+                pixels = [k.select(x.view(U32) < limit, line + x * step, _zeros(k)) for x in xs]
+                at = k.variable(tap // 3 * by_row + tap % 3 * by_tap)
+                for channel in k.range(0, k.argument("channel_bytes"), 4):
+                    shares = k.value(F32X4, 0)
+                    for lane, start in enumerate(filters):
+                        shares = k.load_lane(shares, lane, 32, start + at)
+                    for total, pixel in zip(totals, pixels):
+                        total += k.load(F32X4, pixel + channel, 0, "load32_splat") * shares
+                    at += by_channel
+            for number, total in enumerate(totals):
+                k.store(sums + column * 4, total, number * _SUMS_STEP)
+
+    return plain_row
+
+
+def _locate_patch(k: KernelBuilder, patch: Value) -> Sequence[Value]:
+    """A patch's first row and pixel, which may lie in the padding, and its image's address."""
+    return loops.locate(k, "patches", patch, [k.argument("top"), k.argument("left"), k.array(1)])
+
+
+def _zeros(k: KernelBuilder) -> Value:
+    """The address of the channels of a pixel in the padding."""
+    return k.scratch + _ROW_LIST_BYTES
+
+
 @generator
 def _winograd(k: KernelBuilder, tail: Tail) -> None:
     evaluate, interpolate = _define_transform(k, _evaluate), _define_transform(k, _interpolate)
     multiply, finish = Tiles(float32, adjacent=True, packed=True).define(k), tail.define(k)
+    plain_row = _define_plain_row(k)
 
-    @k.function(I32, I32, I32)
-    def take_patch(patch: Value, target: Value, zeros: Value) -> None:
-        starts = [k.argument("top"), k.argument("left"), k.array(1)]
-        top, left, corner = loops.locate(k, "patches", patch, starts)
+    @k.function(I32, I32)
+    def take_patch(patch: Value, target: Value) -> None:
+        (top, left, corner), zeros = _locate_patch(k, patch), _zeros(k)
         height, width, row_step, step = loops.steps_in(k, "plane", 4)
         size, point_step = k.argument("channel_bytes"), k.argument("point_step")
         for number in k.range(0, _PATCH):
@@ -126,28 +180,34 @@ def _winograd(k: KernelBuilder, tail: Tail) -> None:
             evaluate(size, target, point_step, *_line_at(target, point_step))
             target += point_step * _PATCH
 
-    @k.function(I32, I32, I32, *[I32] * tail.array_count)
-    def give_outputs(patch: Value, columns: Value, sums: Value, *starts: Value) -> None:
+    @k.function(*[I32] * (4 + tail.array_count))
+    def give_outputs(
+        patch: Value, columns: Value, sums: Value, weights: Value, *starts: Value
+    ) -> None:
         counters = loops.steps_in(k, "made", 2)
         rows, pixels, *places = loops.locate(k, "outputs", patch, [*counters, *starts])
         size, row_step = columns * 4, _PATCH * _SUMS_STEP
+        is_spoilt, number = _is_spoilt(k, sums, size), k.variable(0)
         for at in k.range(0, row_step, _SUMS_STEP):
             interpolate(size, sums + at, row_step, *_line_at(sums + at, row_step))
         for row in loops.stepping(k, k.min(rows, _MADE), places, "made_row_steps"):
             interpolate(size, sums, _SUMS_STEP, *_line_at(sums, _SUMS_STEP))
+            with k.when(is_spoilt):
+                plain_row(patch, number, columns, weights, sums)
             finish(k.min(pixels, _MADE), columns, sums, *row)
             sums += row_step
+            number += 1
 
-    zeros = k.scratch + _ROW_LIST_BYTES
+    zeros = _zeros(k)
     point_step, filter_bytes = k.argument("point_step"), k.argument("channel_bytes") * 8
     sums, evaluated = zeros + point_step, k.scratch + k.argument("evaluated")
     k.fill(zeros, 0, point_step)
-    arrays: list[Operand] = [0, k.array(2), *tail.arrays(k)]
+    arrays: list[Operand] = [0, k.array(2), k.array(3), *tail.arrays(k)]
     for patches, columns, first, filters, *places in loops.tiles(k, arrays):
         for number in k.range(0, patches):
             target = evaluated + number * point_step * _POINTS
             k.store(k.scratch + number * 4, target)
-            take_patch(first + number, target, zeros)
+            take_patch(first + number, target)
         close_row_list(k, patches)
 
         chunks = (columns + (_COLUMNS - 1)) // _COLUMNS
@@ -191,8 +251,10 @@ def _plan_patches(kernel: Winograd, outputs: Layouts, inputs: Layouts) -> Launch
 
     point_step = round_up(4 * channels, 64) + 64
     evaluated = _ROW_LIST_BYTES + point_step + (block_patches + SHORT) * _PITCH
-    down = Axis(count, (1, 0, *[0] * len(tails)))
-    across = Axis(columns, (0, _POINTS * channels * 4, *by_column))
+    weight_steps = loops.byte_strides(inputs[2])[1:]
+    column_steps = weight_steps[0], *by_column
+    down = Axis(count, (1, 0, *[0] * len(column_steps)))
+    across = Axis(columns, (0, _POINTS * channels * 4, *column_steps))
     block_axes = Axis(width, by_pixel), Axis(columns, by_column)
     tail, tail_arguments = plan_tail(kernel, tails, float32, _SUMS_STEP, *block_axes)
     return _winograd(tail).bind(
@@ -210,7 +272,8 @@ def _plan_patches(kernel: Winograd, outputs: Layouts, inputs: Layouts) -> Launch
         evaluated=evaluated,
         pitch=_PITCH,
         segments=[number for point in range(_POINTS) for number in (point * point_step, channels)],
-        chunk_steps=[step * _COLUMNS for step in by_column],
+        chunk_steps=[step * _COLUMNS for step in column_steps],
+        weight_steps=weight_steps,
         made_row_steps=by_row,
         **loops.tiling([], down, across, block_patches, block_columns),
         **tail_arguments,
@@ -252,5 +315,11 @@ def plan_winograd(
     patches = batch * divide_up(height, _MADE) * divide_up(width, _MADE)
     if patches < _LEAST_PATCHES or patches * _POINTS > 0.5 * 9 * batch * height * width:
         return None
-    main = [images.with_adjacent_channels(image), _evaluated_filters(weights)]
-    return staging.recipe(Winograd(window.padding, tail), output, main, further)
+    plain = staging.as_given(weights)
+    if weights.dtype is not float32:
+        plain = staging.copied(weights).kept(("widened", weights))
+    main = [images.with_adjacent_channels(image), _evaluated_filters(weights), plain]
+    steps = staging.recipe(Winograd(window.padding, tail), output, main, further).steps
+    return Recipe(
+        lambda output, image, weights, *rest: steps(output, image, weights, weights, *rest)
+    )
