@@ -5,8 +5,8 @@ from tensorweb.core.names import offer
 __getattr__ = offer(
     globals(),
     {
-        "adam": "Adam Adamax AdamW NAdam RAdam",
-        "algorithms": "SGD Adadelta Adagrad RMSprop",
+        "adam_variants": "NAdam RAdam",
+        "algorithms": "SGD Adadelta Adagrad Adam Adamax AdamW RMSprop",
         "lbfgs": "LBFGS",
         "lr_scheduler": "",
         "optimizer": "Optimizer",

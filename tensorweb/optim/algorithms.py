@@ -1,10 +1,10 @@
-"""Gradient descent, and the optimisers before Adam that scale it for each element."""
+"""Gradient descent, and the optimisers that scale it for each element, up to Adam."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tensorweb.formula.expression import Expr, sqrt
+from tensorweb.formula.expression import Expr, maximum, sqrt
 from tensorweb.optim.fused import FusedOptimizer, On, decayed, toward
 from tensorweb.optim.optimizer import Group, Parameters
 
@@ -193,3 +193,135 @@ class Adadelta(FusedOptimizer):
         change = sqrt(kept.acc_delta + eps) / sqrt(kept.square_avg + eps) * grad
         kept.acc_delta = toward(kept.acc_delta, change * change, share)
         return param - lr * change
+
+
+def update_averages(on: On, param: Expr, grad: Expr, kept: Any, *rates: Expr) -> tuple[Expr, Expr]:
+    """Update the running mean and mean square. Gives the parameter and gradient after decay."""
+    decay, mean_share, square_share = rates
+    if "decoupled_weight_decay" in on:
+        param = param * decay
+    else:
+        grad = decayed(on, param, grad, decay)
+    kept.exp_avg = toward(kept.exp_avg, grad, mean_share)
+    kept.exp_avg_sq = toward(kept.exp_avg_sq, grad * grad, square_share)
+    return param, grad
+
+
+def average_rates(group: Group) -> tuple[float, ...]:
+    """The numbers of `update_averages`."""
+    decay, (first, second) = group["weight_decay"], group["betas"]
+    if group["decoupled_weight_decay"]:
+        decay = 1 - group["lr"] * decay
+    return decay, 1 - first, 1 - second
+
+
+class AdamLike(FusedOptimizer):
+    switches: tuple[str, ...] = ("weight_decay", "decoupled_weight_decay")
+
+    @staticmethod
+    def buffers(on: On) -> tuple[str, ...]:
+        return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 2 + ("amsgrad" in on)]
+
+
+class Adam(AdamLike):
+    """Steps by the gradient's running mean over its running root mean square."""
+
+    switches = (*AdamLike.switches, "amsgrad")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        decoupled_weight_decay: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            {"capturable": False, "fused": None} | options,
+            lr=lr,
+            betas=tuple(betas),
+            eps=eps,
+            weight_decay=weight_decay,
+            amsgrad=amsgrad,
+            decoupled_weight_decay=decoupled_weight_decay,
+        )
+
+    @staticmethod
+    def numbers(group: Group, step: float) -> tuple[float, ...]:
+        first, second = group["betas"]
+        size, unbias = group["lr"] / (1 - first**step), (1 - second**step) ** -0.5
+        return size, unbias, group["eps"], *average_rates(group)
+
+    @staticmethod
+    def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
+        size, unbias, eps, *rates = numbers
+        param, _ = update_averages(on, param, grad, kept, *rates)
+        square = kept.exp_avg_sq
+        if "amsgrad" in on:
+            square = kept.max_exp_avg_sq = maximum(kept.max_exp_avg_sq, square)
+        return param - size * kept.exp_avg / (sqrt(square) * unbias + eps)
+
+
+class AdamW(Adam):
+    """Adam, with weight decay applied to the parameter and not to its gradient."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
+        )
+
+
+class Adamax(FusedOptimizer):
+    """Adam, with a decaying maximum in place of the root mean square."""
+
+    switches = ("weight_decay",)
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            {"capturable": False} | options,
+            lr=lr,
+            betas=tuple(betas),
+            eps=eps,
+            weight_decay=weight_decay,
+        )
+
+    @staticmethod
+    def buffers(on: On) -> tuple[str, ...]:
+        return "exp_avg", "exp_inf"
+
+    @staticmethod
+    def numbers(group: Group, step: float) -> tuple[float, ...]:
+        first, second = group["betas"]
+        size = group["lr"] / (1 - first**step)
+        return size, group["weight_decay"], 1 - first, second, group["eps"]
+
+    @staticmethod
+    def rule(on: On, param: Expr, grad: Expr, kept: Any, *numbers: Expr) -> Expr:
+        size, decay, mean_share, fading, eps = numbers
+        grad = decayed(on, param, grad, decay)
+        kept.exp_avg = toward(kept.exp_avg, grad, mean_share)
+        kept.exp_inf = maximum(kept.exp_inf * fading, abs(grad) + eps)
+        return param - size * kept.exp_avg / kept.exp_inf
