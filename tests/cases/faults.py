@@ -91,6 +91,13 @@ CASES = [
     Case("bits and numpy", bits_follow_numpy, floats(3, 2), order=0, devices=["cpu"]),
     Case("bits of a saved tensor", bits_of_a_saved_tensor, floats(3)),
     Case("bits of columns", lambda torch, x: x.t().view(torch.int16), floats(3, 2)),
+    Case(
+        "steps that undo each other",
+        lambda torch, a, b: ((a - b) + b, (a + b) - b, a * b / b, b * (a / b)),
+        exactly([1, 1, 2]),
+        exactly([float("inf"), 1e30, 0]),
+        order=0,
+    ),
     Case("2**24 + 1", lambda torch, x: (x + 1, x.int() + 1), exactly([2**24], "int64")),
     Case("long slices", long_slices, floats(70000), tolerance=1e-3),
     *[

@@ -175,7 +175,7 @@ def good_calls():
     return [
         lambda d: d(4, 5) + d(4, 5) * d(5),
         lambda d: d.fixed(4, 5).addcmul_(d(4, 5), d(4, 1)),
-        lambda d: tw.add(d.fixed(4, 5), d.fixed(5), out=d.fixed(4, 5)),
+        lambda d: tw.add(d.fixed(4, 5), d.fixed(5), out=d.fixed(4, 5).clone()),  # it may grow
         lambda d: d.fixed(4, 5).copy_(d(4, 5)),
         lambda d: tw.where(d.mask(4, 5), d(4, 5), d(5)),
         lambda d: d(2, 4, 5) @ d(2, 5, 3),

@@ -40,6 +40,7 @@ _FLOAT = _ARITHMETIC | {
     "round": "roundEven({0})",
     "quick_exp": "quick_exp({0})",
 }
+_UNDOES = {"add": "sub", "sub": "add", "mul": "div", "div": "mul"}
 _INTEGER = _ARITHMETIC | {
     "div": "quotient({0}, {1})",
     "rem": "remainder({0}, {1})",
@@ -177,6 +178,12 @@ def _source(expr: Expr, args: list[str]) -> str:
         return (_cast if expr.op == "cast" else _bitcast)(args[0], given, expr.dtype)
     if given is dtypes.float32 and expr.op in ("eq", "ne") and args[0] == args[1]:
         return f"is_nan({args[0]})" if expr.op == "ne" else f"not(is_nan({args[0]}))"
+    if given is dtypes.float32 and expr.op in _UNDOES:
+        # Compilers make `a` of `(a - b) + b` and `a * b / b`, even if `b` is infinite or zero.
+        args = [
+            f"({name} - opaque_zero)" if arg.op == _UNDOES[expr.op] and other in arg.args else name
+            for name, arg, other in zip(args, expr.args, reversed(expr.args), strict=True)
+        ]
     return _PRIMITIVES[given][expr.op].format(*args)
 
 
