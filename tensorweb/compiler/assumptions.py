@@ -60,13 +60,18 @@ class Assumptions:
                 return None
         return None if self.writes_shared_memory(inputs) else inputs
 
+    def writes_to(self, inputs: list[Any], tensors: list[Any]) -> bool:
+        """Whether the call, on these inputs, writes to the memory of one of the tensors."""
+        written = self._written_storages(inputs)
+        return any(tensor._storage in written for tensor in tensors)
+
     def writes_shared_memory(self, inputs: list[Any]) -> bool:
         """Whether the call writes to a storage that numpy has laid over another input's memory."""
         storages = {inputs[number]._storage for number in self._on_cpu}
         borrowed = [storage for storage in storages if storage.data.base is not None]
         if not borrowed:
             return False
-        written = {inputs[number]._storage for number in self.written}
+        written = self._written_storages(inputs)
         return any(
             one is not other
             and (one in written or other in written)
@@ -74,3 +79,6 @@ class Assumptions:
             for one in borrowed
             for other in storages
         )
+
+    def _written_storages(self, inputs: list[Any]) -> set[Any]:
+        return {inputs[number]._storage for number in self.written}

@@ -82,7 +82,7 @@ class Compiled:
         recording, inputs = found
         self._wasted = self._pause = 0
         # A copy would not show what the call writes to its original.
-        if given is arguments or not recording.writes_to(inputs, arguments):
+        if given is arguments or not recording.assumptions.writes_to(inputs, arguments):
             try:
                 if not recording.differentiable:
                     return recording.result_from(recording.replay(inputs))

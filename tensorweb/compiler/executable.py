@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from tensorweb.backends import dispatch, kernels
 from tensorweb.backends.interface import backend_of
@@ -13,8 +13,6 @@ from tensorweb.compiler.layouts import choose_layouts
 from tensorweb.compiler.linking import Stage, Storages, link, run_eagerly
 from tensorweb.core.devices import CPU
 from tensorweb.core.storage import Storage
-
-_NONE: Set[Memory] = frozenset()
 
 
 def _is_declined(operation: Operation) -> bool:
@@ -79,7 +77,7 @@ class Executable:
         self.ahead, self.operations = _improved(self.graph.operations, set(steady))
         self.steady, self.brought = numbers, brought
         self.stages: list[Stage] | None = None
-        self.just_changed: Set[Memory] = _NONE
+        self.just_changed: set[Memory] = set()
 
     def _steady_storages(self, inputs: Sequence[Storage]) -> list[Storage]:
         return [inputs[number] for number in self.steady.values()] + [*self.constants.values()]
@@ -101,7 +99,7 @@ class Executable:
         if self.stages is not None:
             current = self._steady_storages(inputs)
             if current == self.storages and [each.writes for each in current] == self.writes:
-                self.just_changed = _NONE
+                self.just_changed.clear()
                 return
             changed = {
                 memory

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -214,11 +214,6 @@ class Recording:
     def has_effects(self) -> bool:
         effects = (self.writes, self.slot_effects, self.tensor_effects, self.plain_effects)
         return any(effects) or bool(self.graph.producers)
-
-    def writes_to(self, inputs: list[Any], tensors: Sequence[Tensor]) -> bool:
-        """Whether a replay on these inputs would write to the memory of one of the tensors."""
-        written = {inputs[number]._storage for number, _ in self.writes}
-        return any(tensor._storage in written for tensor in tensors)
 
     def replay(self, inputs: list[Any]) -> list[Any]:
         """Do what the call would do, and give its outputs."""

@@ -3,6 +3,7 @@
 import gc
 import random
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -10,28 +11,30 @@ import tensorweb as tw
 from tensorweb.backends import dispatch
 
 
-def levels_off(action, count):
-    """Repeat an action in thirds, and give what grew in the last one."""
+def device_levels():
+    facts = tw.info()[tw.get_default_device().type]
+    names = {"memory_bytes", "kernels", "shaders", "textures"} & facts.keys()
+    return {name: facts[name] for name in names} | {"tensor bytes": tw.memory_allocated()}
 
-    def levels():
-        device = tw.get_default_device()
-        facts = tw.info()[device.type]
-        names = {"memory_bytes", "kernels", "shaders", "textures"} & facts.keys()
-        return {name: facts[name] for name in names} | {
-            "tensor bytes": tw.memory_allocated(),
-            "objects": len(gc.get_objects()),
-        }
 
+@contextmanager
+def collector_off():
     gc.collect()
     gc.disable()
     try:
-        seen = []
+        yield
+    finally:
+        gc.enable()
+
+
+def levels_off(action, count):
+    """Repeat an action in thirds, and give what grew in the last one."""
+    seen = []
+    with collector_off():
         for _ in range(3):
             for _ in range(count // 3):
                 action()
-            seen.append(levels())
-    finally:
-        gc.enable()
+            seen.append(device_levels() | {"objects": len(gc.get_objects())})
     slack = {"objects": 10}
     grown = {name: last - seen[1][name] for name, last in seen[2].items()}
     return {name: growth for name, growth in grown.items() if growth > slack.get(name, 0)}
@@ -43,9 +46,7 @@ def test_operations_of_changing_shapes(in_browser, device):
 
     def levels():
         chance, functional, seen = random.Random(0), tw.nn.functional, []
-        gc.collect()
-        gc.disable()
-        try:
+        with collector_off():
             for _ in range(3):
                 for _ in range(6000):
                     x = tw.randn([chance.randint(2, 24) for _ in range(3)], requires_grad=True)
@@ -54,12 +55,7 @@ def test_operations_of_changing_shapes(in_browser, device):
                     (functional.avg_pool1d(y, 2).amax(0).sum() + x[1:].sum()).backward()
                 x.grad.tolist()
                 del x, y
-                facts = tw.info()[device]
-                names = {"memory_bytes", "kernels", "shaders", "textures"} & facts.keys()
-                seen.append({name: facts[name] for name in names})
-                seen[-1] |= {"heap": sys.getallocatedblocks(), "tensors": tw.memory_allocated()}
-        finally:
-            gc.enable()
+                seen.append(device_levels() | {"heap": sys.getallocatedblocks()})
         return seen
 
     _, second, third = in_browser(on_device, device, levels)
